@@ -1,0 +1,1 @@
+"""The bundled configurations, installed as pdfscan.configs."""

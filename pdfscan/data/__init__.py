@@ -1,0 +1,1 @@
+"""Measurements, cuts and the readers of their files."""

@@ -1,0 +1,52 @@
+"""Where input files and PDF sets are found. Nothing here touches the network."""
+
+import csv
+import os
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+
+from pdfscan.storage import cache_folder
+
+
+@cache
+def catalogue() -> dict[str, tuple[str, str]]:
+    """The SHA-256 and the public address of every file that ``pdfscan download`` knows."""
+    rows = csv.DictReader((files(__package__) / "catalogue.csv").read_text().splitlines())
+    return {row["file"]: (row["sha256"], row["url"]) for row in rows}
+
+
+def download_folder() -> Path:
+    return cache_folder() / "data"
+
+
+def _listed(variable: str) -> list[Path]:
+    return [Path(entry).expanduser() for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+
+
+def data_folders() -> list[Path]:
+    return [*_listed("PDFSCAN_DATA_PATH"), download_folder()]
+
+
+def find_file(name: str) -> Path | None:
+    """A path as given, or else inside a data folder."""
+    places = [Path(name).expanduser(), *(folder / name for folder in data_folders())]
+    return next((place for place in places if place.is_file()), None)
+
+
+def _set_folders() -> Iterator[Path]:
+    yield from _listed("LHAPDF_DATA_PATH")
+    yield from (folder / "lhapdf" for folder in data_folders())
+    if find_spec("lhapdf"):
+        yield from map(Path, import_module("lhapdf").paths())
+
+
+def find_pdf_set(name: str) -> Path | None:
+    """The folder or ``.tar.gz`` of a PDF set, given its path or its name."""
+    if (path := Path(name).expanduser()).exists():
+        return path
+    places = (folder / (name + ending) for folder in _set_folders() for ending in ("", ".tar.gz"))
+    return next((place for place in places if place.exists()), None)

@@ -1,0 +1,85 @@
+"""Measurements of the ``nnpdf-data`` package, read from its YAML files.
+
+Its own API needs validphys and labels uncertainties by position, which mislabels some sets.
+Here every uncertainty is read by its key.
+"""
+
+import difflib
+from collections import Counter
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from pdfscan.data.measurement import Measurement, from_sources
+from pdfscan.errors import InputError
+from pdfscan.storage import Arrays, cached
+
+
+def _root() -> Path:
+    spec = find_spec("nnpdf_data")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / "commondata"
+
+
+def _load(path: Path) -> Any:
+    return yaml.load(path.read_bytes(), yaml.CSafeLoader)
+
+
+def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
+    """The folder and the metadata of ``<folder>_<observable>``, with the variant laid over them."""
+    stem, _, observable = name.rpartition("_")
+    folder = _root() / stem
+    if not stem or "/" in name or not (folder / "metadata.yaml").is_file():
+        close = difflib.get_close_matches(stem.upper(), [path.name for path in _root().iterdir()], 3)
+        hint = f"; similar names begin with {', '.join(close)}" if close else ""
+        raise InputError(f"nnpdf-data has no set '{name}'{hint}")
+    entries = {entry["observable_name"]: entry for entry in _load(folder / "metadata.yaml")["implemented_observables"]}
+    if observable not in entries:
+        raise InputError(f"nnpdf-data has no set '{name}'; it has {', '.join(f'{stem}_{key}' for key in entries)}")
+    entry, variants = entries[observable], entries[observable].get("variants", {})
+    if (variant is not None and variant not in variants) or not (variant or entry["data_uncertainties"]):
+        raise InputError(f"'variant' of {name} must be one of: {', '.join(variants) or '(it has none)'}")
+    return folder, entry | variants.get(variant, {})
+
+
+def _parse(name: str, variant: str | None) -> Arrays:
+    folder, entry = describe(name, variant)
+    values = np.array(_load(folder / entry["data_central"])["data_central"], dtype=float)
+    sources, seen = [], Counter[str]()
+    for file in entry["data_uncertainties"]:
+        table = _load(folder / file)
+        for key, definition in table["definitions"].items():
+            kind = str(definition["type"])
+            if kind == "SKIP":
+                continue
+            shared = "" if kind.endswith("UNCORR") else f"{name}/{key}" if kind in ("CORR", "THEORYCORR") else kind
+            seen[shared] += 1
+            if shared and seen[shared] > 1:
+                shared += f"/{seen[shared]}"
+            errors = np.array([row.get(key) or 0 for row in table["bins"]], dtype=float)
+            sources.append((str(key), shared, definition["treatment"] == "MULT", errors))
+    bins = _load(folder / entry["kinematics"]["file"])["bins"]
+    middles = {f"kinematics/{key.lower()}": [_middle(row[key]) for row in bins] for key in bins[0]}
+    data = from_sources(values, sources, {})
+    arrays = {key: getattr(data, key) for key in ("values", "errors", "labels", "shared", "multiplicative")}
+    return arrays | {key: np.array(column, dtype=float) for key, column in middles.items()}
+
+
+def _middle(edges: dict[str, Any]) -> float:
+    return float(edges["mid"] if edges.get("mid") is not None else (float(edges["min"]) + float(edges["max"])) / 2)
+
+
+def read(name: str, variant: str | None) -> Measurement:
+    arrays = cached("measurements", [name, variant, version("nnpdf-data")], lambda: _parse(name, variant))
+    return Measurement(
+        arrays["values"],
+        arrays["errors"],
+        arrays["labels"],
+        arrays["shared"],
+        arrays["multiplicative"],
+        {key.partition("/")[2]: column for key, column in arrays.items() if key.startswith("kinematics/")},
+    )

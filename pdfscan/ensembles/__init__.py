@@ -1,0 +1,1 @@
+"""LHAPDF sets, Hessian and Monte Carlo conversions, and the META combination."""

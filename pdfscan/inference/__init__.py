@@ -1,0 +1,1 @@
+"""Minimiser, Lagrange scans and Hessian sets. They see only a likelihood and observables."""

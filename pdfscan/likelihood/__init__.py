@@ -1,0 +1,1 @@
+"""Covariances, chi2, priors and tolerance criteria."""

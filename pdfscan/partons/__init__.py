@@ -1,0 +1,1 @@
+"""Flavours, the x grid, parametrisations with their sum rules, and evolution."""

@@ -1,0 +1,59 @@
+"""The x grid on which every table is stored, and interpolation of xf from it.
+
+Nodes are equidistant in y = ln(1/x) + STRETCH (1 - x). x = 1 is a node too, but xf vanishes
+there, so it is not stored. This module uses NumPy alone because the HOPPET worker imports it.
+"""
+
+from functools import cache
+
+import numpy as np
+
+SIZE = 72
+X_MIN = 1e-8
+STRETCH = 20.0
+DEGREE = 7
+
+
+def _y(x: np.ndarray | float) -> np.ndarray:
+    return -np.log(x) + STRETCH * (1 - x)
+
+
+def x_of_y(y: np.ndarray, stretch: float) -> np.ndarray:
+    """Invert y = ln(1/x) + stretch (1 - x) by Newton's method in ln x."""
+    log_x = np.zeros_like(y)
+    for _ in range(60):
+        log_x += (stretch * (1 - np.exp(log_x)) - log_x - y) / (1 + stretch * np.exp(log_x))
+    return np.exp(log_x)
+
+
+_STEP = float(_y(X_MIN)) / SIZE
+#: The stored nodes, in descending order.
+NODES = x_of_y(_STEP * np.arange(1, SIZE + 1), STRETCH)
+
+#: Lagrange polynomials of one stencil in powers of the distance from its middle.
+_LAGRANGE = np.linalg.inv(np.vander(np.arange(DEGREE + 1) - DEGREE / 2, increasing=True))
+
+
+def weights(x: np.ndarray) -> np.ndarray:
+    """Weights (..., node) that give xf(x) from xf on the nodes. They are zero for x >= 1."""
+    position = _y(np.minimum(np.ravel(x), 1.0)) / _STEP
+    first = np.clip(np.floor(position).astype(int) - DEGREE // 2, 0, SIZE - DEGREE)
+    stencil = np.vander(position - first - DEGREE / 2, DEGREE + 1, increasing=True) @ _LAGRANGE
+    stencil[position == 0] = 0
+    dense = np.zeros((len(position), SIZE + 1))
+    np.put_along_axis(dense, first[:, None] + np.arange(DEGREE + 1), stencil, 1)
+    return dense[:, 1:].reshape(*np.shape(x), SIZE)
+
+
+@cache
+def gauss_legendre(points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights on [0, 1]."""
+    nodes, widths = np.polynomial.legendre.leggauss(points)
+    return (nodes + 1) / 2, widths / 2
+
+
+def moment_weights(power: float) -> np.ndarray:
+    """Weights (node,) for the integral of x^power f(x) over X_MIN < x < 1. Power 1 gives the momentum."""
+    nodes, widths = gauss_legendre(DEGREE + 1)
+    x = x_of_y(_STEP * (np.arange(SIZE)[:, None] + nodes), STRETCH)
+    return np.einsum("ig,ign->n", _STEP * widths * x**power / (1 + STRETCH * x), weights(x))

@@ -1,0 +1,1 @@
+"""Plots and the HTML page, made from saved results only."""

@@ -1,0 +1,1 @@
+"""Networks that stand in for the exact theory behind the same likelihood interface."""

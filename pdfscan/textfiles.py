@@ -1,0 +1,69 @@
+"""Users' text and YAML files, with errors that name the file and the line."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pdfscan.errors import InputError
+
+MAX_TEXT_BYTES = 500_000_000
+MAX_YAML_DEPTH = 100
+
+
+class _Loader(yaml.CSafeLoader):
+    """Safe YAML that reads ``1e-3`` as a number and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 file, with or without a byte-order mark and with any line ending."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:g} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
+
+
+def parse_yaml(text: str, origin: object) -> Any:
+    try:
+        _check_depth(text, origin)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""
+        raise InputError(f"{origin}{line}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin}: {' '.join(str(error).split())}") from None
+
+
+def _check_depth(text: str, origin: object) -> None:
+    """libyaml's composer recurses in C, so very deep nesting would crash the process."""
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_YAML_DEPTH:
+            raise InputError(f"{origin}: nested more than {MAX_YAML_DEPTH} levels deep")
+
+
+def read_yaml(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
+    return parse_yaml(read_text(path, max_bytes), path)

@@ -1,0 +1,1 @@
+"""Coefficient tables, their folding with evolution, and observables."""

@@ -1,0 +1,12 @@
+"""Masses in GeV, couplings and unit conversions."""
+
+MW = 80.377
+MZ = 91.1876
+WIDTH_W = 2.085
+WIDTH_Z = 2.4952
+SIN2_THETA_W = 0.23122
+FERMI = 1.1663787e-5
+#: |V_us|^2 = |V_cd|^2. The third generation does not mix.
+SIN2_CABIBBO = 0.0506
+#: (hbar c)^2 in pb GeV^2.
+PB_GEV2 = 3.893794e8

@@ -1,0 +1,56 @@
+"""Deep-inelastic observables as combinations of the structure functions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdfscan.data.measurement import NUCLEON_MASS
+from pdfscan.partons import flavours
+from pdfscan.partons.evolution import Evolution
+from pdfscan.theory.constants import FERMI, MW, PB_GEV2
+from pdfscan.theory.structure_functions import BOTTOM, CHARM, StructureFunctions
+
+#: The sign of xF3 in the cross section, and the charge of the W that the hadron absorbs.
+_LEPTONS = {"e-": (1, -1), "e+": (-1, 1), "nu": (1, 1), "nubar": (-1, -1), "average": (0, 0)}
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """What is measured. The choices are those of ``process: dis`` in docs/configuration.md."""
+
+    current: str
+    quantity: str
+    lepton: str
+    heavy: str | None
+    proton_fraction: float
+    order: int
+    massive: bool
+
+
+def _mixture(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The factors (point, 3) of F2, FL and xF3."""
+    if reaction.quantity in ("f2", "fl", "xf3"):
+        return np.tile(np.eye(3)[("f2", "fl", "xf3").index(reaction.quantity)], (len(x), 1))
+    y_plus, y_minus = 1 + (1 - y) ** 2, 1 - (1 - y) ** 2
+    if reaction.quantity == "reduced":
+        norm = 1 / y_plus if reaction.current != "cc" else np.full_like(y, 1 / 4)
+    else:
+        y_plus = y_plus - 2 * (NUCLEON_MASS * x * y) ** 2 / q2
+        # "neutrino" is d2sigma/dx dy / E in 1e-38 cm^2/GeV; "dimuon" is NuTeV's normalisation of it.
+        unit = 100 * PB_GEV2 * FERMI**2 * NUCLEON_MASS / (2 * np.pi) if reaction.quantity == "neutrino" else 50
+        norm = unit / (1 + q2 / MW**2) ** 2
+    return norm[:, None] * np.stack([y_plus, -(y**2), _LEPTONS[reaction.lepton][0] * y_minus], 1)
+
+
+def weights(
+    reaction: Reaction, evolution: Evolution, x: np.ndarray, q2: np.ndarray, y: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """Weights (point, flavour, node) on the proton's xf at ``scale``."""
+    functions = StructureFunctions(evolution, x, np.sqrt(q2), scale, reaction.order, reaction.massive)
+    if reaction.current == "cc":
+        parts = functions.charged(_LEPTONS[reaction.lepton][1], reaction.heavy == "charm")
+    else:
+        quarks = {None: (1, 2, 3, CHARM, BOTTOM), "charm": (CHARM,), "bottom": (BOTTOM,)}[reaction.heavy]
+        parts = functions.neutral(quarks, reaction.current == "nc")
+    combined = np.einsum("ps,psfn->pfn", _mixture(reaction, x, q2, y), parts)
+    return flavours.nucleon(reaction.proton_fraction) @ combined

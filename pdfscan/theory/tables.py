@@ -1,0 +1,202 @@
+"""Theory tables: coefficients folded with evolution, so that they act on xf at Q0.
+
+``input`` is the axis of input flavours times nodes. DIS tables are linear in it. Tables of two
+hadrons are bilinear, and are stored as a small core between two projections (a Tucker form).
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdfscan.errors import InputError
+from pdfscan.partons import flavours, xgrid
+from pdfscan.partons.evolution import Evolution
+from pdfscan.storage import Arrays
+from pdfscan.tensors import array, indices, tensor, zeros
+
+#: Root-mean-square error of the compression, relative to a bin, over the smooth PDFs of `_smooth_family`.
+COMPRESSION = 2e-6
+_ROWS_PER_CORE = 200
+
+
+@dataclass(frozen=True)
+class Block:
+    """A share of one bin at one scale: ``weights`` (flavour, x1) or (flavour, x1, flavour, x2) on xf."""
+
+    row: int
+    q: float
+    x: tuple[np.ndarray, ...]
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Linear:
+    """``weights`` (row, input), or (variant, row, input) with one variant for each member of a fixed target."""
+
+    weights: Tensor
+
+    def __len__(self) -> int:
+        return self.weights.shape[-2]
+
+    def scaled(self, factors: Tensor) -> "Linear":
+        return Linear(self.weights * factors[:, None])
+
+
+@dataclass(frozen=True)
+class Bilinear:
+    """Row n is sum_ij (xf @ left)_i core_inj (xf @ right)_j."""
+
+    left: Tensor
+    core: Tensor
+    right: Tensor
+
+    def __len__(self) -> int:
+        return self.core.shape[1]
+
+    def scaled(self, factors: Tensor) -> "Bilinear":
+        return replace(self, core=self.core * factors[:, None])
+
+
+Piece = Linear | Bilinear
+
+
+@dataclass(frozen=True)
+class Table:
+    """Pieces whose rows follow each other, and the smallest x at which they need the PDFs."""
+
+    pieces: list[Piece]
+    x_min: float
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def scaled(self, factors: np.ndarray) -> "Table":
+        parts = tensor(factors).split([len(piece) for piece in self.pieces])
+        return Table([piece.scaled(part) for piece, part in zip(self.pieces, parts)], self.x_min)
+
+    def to_arrays(self) -> Arrays:
+        fields = {f"{k}/{name}": array(value) for k, piece in enumerate(self.pieces) for name, value in vars(piece).items()}
+        return fields | {"x_min": np.array(self.x_min), "pieces": np.array(len(self.pieces))}
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Table":
+        pieces = [
+            Linear(tensor(arrays[f"{k}/weights"]))
+            if f"{k}/weights" in arrays
+            else Bilinear(*(tensor(arrays[f"{k}/{name}"]) for name in ("left", "core", "right")))
+            for k in range(int(arrays["pieces"]))
+        ]
+        return Table(pieces, float(arrays["x_min"]))
+
+
+def check_x(x_min: float) -> float:
+    if x_min < xgrid.X_MIN * (1 - 1e-9):
+        raise InputError(f"needs PDFs at x = {x_min:.3g}, below the x grid's limit of {xgrid.X_MIN:g}")
+    return x_min
+
+
+def _reach(block: Block, side: int) -> float:
+    """The smallest x of one hadron that has a weight."""
+    others = tuple(axis for axis in range(block.weights.ndim) if axis != 2 * side + 1)
+    return float(block.x[side][block.weights.any(others)].min(initial=1.0))
+
+
+def fold_with_target(
+    blocks: Iterable[Block], rows: int, evolution: Evolution, target: Callable[[np.ndarray, float], np.ndarray] | None
+) -> Table:
+    """A table that is linear in the fitted hadron.
+
+    Blocks have one hadron, or a second whose xf (member, flavour, x) at (x, q) is given by ``target``.
+    """
+    total, x_min = None, 1.0
+    for block in blocks:
+        x_min = check_x(min(x_min, _reach(block, 0)))
+        weights = tensor(block.weights).flatten(0, 1)
+        if target is None:
+            weights = weights[None]
+        else:
+            needed = block.weights.any((0, 1, 2))
+            other = tensor(target(block.x[1][needed], block.q)).flatten(1)
+            weights = other @ weights[:, :, indices(np.flatnonzero(needed))].flatten(1).T
+        share = weights @ evolution.operator(block.q, block.x[0]).flatten(0, 1)
+        total = zeros(len(share), rows, share.shape[1]) if total is None else total
+        total[:, block.row] += share
+    if total is None:
+        raise InputError("has no weights in the bins and orders that are asked for")
+    return Table([Linear(total[0] if len(total) == 1 else total)], x_min)
+
+
+def fold_two_hadrons(blocks: Iterable[Block], rows: int, evolution: Evolution) -> Table:
+    """A table with the fitted hadron on both sides. Blocks come in the order of their rows."""
+
+    @lru_cache(maxsize=32)
+    def operator(q: float, x: bytes) -> Tensor:
+        return evolution.operator(q, np.frombuffer(x)).flatten(0, 1)
+
+    reach = [1.0]
+
+    def dense_rows() -> Iterator[tuple[int, Tensor]]:
+        for row, shares in groupby(blocks, lambda block: block.row):
+            dense = zeros()
+            for block in shares:
+                reach.append(check_x(min(_reach(block, 0), _reach(block, 1))))
+                weights = block.weights.reshape(block.weights[:, :, 0, 0].size, -1)
+                used = [np.flatnonzero(weights.any(1)), np.flatnonzero(weights.any(0))]
+                left, right = (operator(block.q, x.tobytes())[indices(keep)] for x, keep in zip(block.x, used))
+                dense = dense + torch.linalg.multi_dot([left.T, tensor(weights[np.ix_(*used)]), right])
+            yield row, dense
+
+    mean, root = _smooth_family(evolution)
+    pieces: list[Piece] = []
+    stream = dense_rows()
+    row, dense = next(stream, (rows, mean))
+    for start in range(0, rows, _ROWS_PER_CORE):
+        stack = zeros(min(_ROWS_PER_CORE, rows - start), len(mean), len(mean))
+        while row < start + len(stack):
+            stack[row - start] = dense
+            row, dense = next(stream, (rows, mean))
+        pieces.append(_compress(stack, mean, root))
+    if min(reach) == 1.0:
+        raise InputError("has no weights in the bins and orders that are asked for")
+    return Table(pieces, min(reach))
+
+
+def _smooth_family(evolution: Evolution) -> tuple[Tensor, Tensor]:
+    """A typical xf (input,), and a square root (input, input) of the second moments of smooth ones.
+
+    The family is x^a (1 - x)^b over ranges far wider than any fit allows. The root is invertible:
+    directions outside the family keep a small weight, so rough input is not amplified.
+    """
+    x = xgrid.NODES
+    means, roots = [], []
+    for name in flavours.NAMES[evolution.qcd.inputs]:
+        size, hardest, softest = {"u": (1.0, 2, 6), "d": (0.5, 2, 7), "g": (1.5, 2, 9)}.get(name, (0.15, 4, 13))
+        powers = [(a, b) for a in np.linspace(-0.25, 1.25, 13) for b in np.linspace(hardest, softest, 12)]
+        family = np.array([size * (x / 0.1) ** a * (1 - x) ** b for a, b in powers]).T / np.sqrt(len(powers))
+        envelope = np.linalg.norm(family, axis=1)[:, None]
+        directions, sizes, _ = np.linalg.svd(family / envelope, full_matrices=False)
+        roots.append(tensor(envelope * directions * np.maximum(sizes, 1e-5)))
+        means.append(size * (1 - x) ** ((hardest + softest) / 2))
+    return tensor(np.concatenate(means)), torch.block_diag(*roots)
+
+
+def _compress(stack: Tensor, mean: Tensor, root: Tensor) -> Bilinear:
+    """Higher-order SVD of (row, input, input) in the metric of smooth PDFs."""
+    grams = zeros(2, len(mean), len(mean))
+    for dense in stack:
+        typical = (mean @ dense @ mean).abs()
+        dense.copy_(root.T @ dense @ root)
+        unit = dense / torch.maximum(typical, 1e-2 * dense.norm()).clamp_min(1e-300)
+        grams[0].addmm_(unit, unit.T)
+        grams[1].addmm_(unit.T, unit)
+    squares, directions = torch.linalg.eigh(grams / len(stack))
+    keep = squares.clamp_min(0).cumsum(1) > COMPRESSION**2
+    keep[:, -1] = True
+    left, right = directions[0][:, keep[0]], directions[1][:, keep[1]]
+    core = (left.T @ stack @ right).transpose(0, 1).contiguous()
+    return Bilinear(torch.linalg.solve(root.T, left), core, torch.linalg.solve(root.T, right))
