@@ -1,3 +1,14 @@
 """pdfscan: how well do the data constrain parton distributions and what is computed from them?"""
 
+from importlib import import_module
+
 __version__ = "0.1.0"
+
+__all__ = ["Fit", "InputError", "StageError", "load", "predict", "run"]
+
+
+def __getattr__(name: str) -> object:
+    """The Python interface is imported on first use, so that the command line starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'pdfscan' has no attribute '{name}'")
+    return getattr(import_module("pdfscan.errors" if name.endswith("Error") else "pdfscan.api"), name)

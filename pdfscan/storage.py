@@ -1,8 +1,9 @@
-"""Hashes, atomic writes and the cache of tables."""
+"""Hashes, safe file names, atomic writes and the cache of tables."""
 
 import hashlib
 import json
 import os
+import re
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -94,3 +95,9 @@ def cached(kind: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
             arrays = compute()
             save_arrays(path, arrays)
     return arrays
+
+
+def slug(text: str) -> str:
+    """A safe file name. Text that had to be changed gets a hash, so that different names stay different."""
+    safe = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text).strip("._-")[:60]
+    return text if safe == text else f"{safe or 'x'}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"

@@ -12,8 +12,12 @@ MAX_TEXT_BYTES = 500_000_000
 MAX_YAML_DEPTH = 100
 
 
-class _Loader(yaml.CSafeLoader):
-    """Safe YAML that reads ``1e-3`` as a number and refuses a repeated key."""
+class _Lenient(yaml.CSafeLoader):
+    """Safe YAML that reads ``1e-3`` as a number."""
+
+
+class _Loader(_Lenient):
+    """Also refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -27,7 +31,7 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_implicit_resolver(
+_Lenient.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
 
@@ -44,10 +48,10 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
 
 
-def parse_yaml(text: str, origin: object) -> Any:
+def parse_yaml(text: str, origin: object, strict: bool = True) -> Any:
     try:
         _check_depth(text, origin)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _Loader if strict else _Lenient)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""

@@ -9,7 +9,9 @@ from pdfscan.data.measurement import Measurement, from_sources, symmetrise
 from pdfscan.data.tables import number, read_table
 from pdfscan.errors import InputError, naming
 
-_ERROR = re.compile(r"(?:(?P<uncorrelated>stat|uncor|uncorr|uncorrelated|error)(?:[_: ].+?)?|(?P<kind>add|mult)\s*[_:]\s*(?P<name>.+?))(?P<side>[+-]?)")
+_ERROR = re.compile(
+    r"(?:(?P<uncorrelated>stat|uncor|uncorr|uncorrelated|error)(?:[_: ].+?)?|(?P<kind>add|mult)\s*[_:]\s*(?P<name>.+?))(?P<side>[+-]?)"
+)
 _LOOKS_LIKE_ERROR = re.compile(r"sys|err|unc|stat|corr|lumi|norm|sigma|^(add|mult)")
 
 

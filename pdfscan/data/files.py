@@ -31,9 +31,17 @@ def data_folders() -> list[Path]:
     return [*_listed("PDFSCAN_DATA_PATH"), download_folder()]
 
 
+def package_folder(package: str) -> Path:
+    """Where a package is installed, found without importing it."""
+    spec = find_spec(package)
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent
+
+
 def find_file(name: str) -> Path | None:
-    """A path as given, or else inside a data folder."""
-    places = [Path(name).expanduser(), *(folder / name for folder in data_folders())]
+    """An absolute path, or a name inside a data folder, the bundled configurations or ``nnpdf-data``."""
+    folders = [*data_folders(), package_folder("pdfscan.configs"), package_folder("nnpdf_data")]
+    places = [folder / name for folder in folders]
     return next((place for place in places if place.is_file()), None)
 
 
@@ -45,8 +53,6 @@ def _set_folders() -> Iterator[Path]:
 
 
 def find_pdf_set(name: str) -> Path | None:
-    """The folder or ``.tar.gz`` of a PDF set, given its path or its name."""
-    if (path := Path(name).expanduser()).exists():
-        return path
+    """The folder or ``.tar.gz`` of a PDF set, given its absolute path or its name."""
     places = (folder / (name + ending) for folder in _set_folders() for ending in ("", ".tar.gz"))
     return next((place for place in places if place.exists()), None)

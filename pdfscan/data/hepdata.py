@@ -43,8 +43,12 @@ def _measurement(table: Any, set_name: str, column: int) -> Measurement:
             label = str(error.get("label") or "error")
             seen.append(label)
             label += f"_{seen.count(label)}" if seen.count(label) > 1 else ""
-            errors.setdefault(label, np.zeros(len(rows)))[at] = _size(error, values[at], f"row {at}, '{label}'")
-    if len(errors) > 1 and (totals := [label for label in errors if re.fullmatch(r"(?i)total( error| uncertainty)?", label)]):
+            errors.setdefault(label, np.zeros(len(rows)))[at] = _size(
+                error, values[at], f"row {at}, '{label}'"
+            )
+    if len(errors) > 1 and (
+        totals := [label for label in errors if re.fullmatch(r"(?i)total( error| uncertainty)?", label)]
+    ):
         del errors[totals[0]]  # It would count its own parts twice.
     kinematics = {}
     for variable in table.get("independent_variables") or []:
@@ -52,12 +56,20 @@ def _measurement(table: Any, set_name: str, column: int) -> Measurement:
         if len(variable["values"]) != len(rows):
             raise InputError(f"'{name}' has {len(variable['values'])} rows, but there are {len(rows)} values")
         try:
-            middles = [(float(row["low"]) + float(row["high"])) / 2 if "value" not in row else row["value"] for row in variable["values"]]
+            middles = [
+                (float(row["low"]) + float(row["high"])) / 2 if "value" not in row else row["value"]
+                for row in variable["values"]
+            ]
             kinematics[name] = np.array(middles, dtype=float)
         except ValueError:
             continue  # A variable given in words, such as a reaction, is no kinematic column.
     sources = [
-        (label, "" if _UNCORRELATED.search(label) else f"{set_name}/{label}", bool(_MULTIPLICATIVE.search(label)), size)
+        (
+            label,
+            "" if _UNCORRELATED.search(label) else f"{set_name}/{label}",
+            bool(_MULTIPLICATIVE.search(label)),
+            size,
+        )
         for label, size in errors.items()
     ]
     return from_sources(values, sources, kinematics)

@@ -106,7 +106,9 @@ def join(parts: Sequence[Measurement]) -> Measurement:
     columns: dict[tuple[str, str, bool], np.ndarray] = {}
     starts = np.cumsum([0, *map(len, parts)])
     for part, start in zip(parts, starts):
-        for label, shared, multiplicative, errors in zip(part.labels, part.shared, part.multiplicative, part.errors.T):
+        for label, shared, multiplicative, errors in zip(
+            part.labels, part.shared, part.multiplicative, part.errors.T
+        ):
             column = columns.setdefault((label, shared, multiplicative), np.zeros(starts[-1]))
             column[start : start + len(part)] = errors
     names = [name for name in parts[0].kinematics if all(name in part.kinematics for part in parts)]

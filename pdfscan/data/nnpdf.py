@@ -7,26 +7,41 @@ Here every uncertainty is read by its key.
 import difflib
 from collections import Counter
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
+from pdfscan.data.files import package_folder
 from pdfscan.data.measurement import Measurement, from_sources
 from pdfscan.errors import InputError
 from pdfscan.storage import Arrays, cached
 
 
 def _root() -> Path:
-    spec = find_spec("nnpdf_data")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent / "commondata"
+    return package_folder("nnpdf_data") / "commondata"
 
 
 def _load(path: Path) -> Any:
     return yaml.load(path.read_bytes(), yaml.CSafeLoader)
+
+
+def _load_errors(path: Path) -> tuple[Any, list[dict[str, str]]]:
+    """The definitions and the bins of a file of uncertainties.
+
+    Some have a million entries. Taking the bins from the parser's events is ten times faster than a load.
+    """
+    head, _, body = path.read_text(encoding="utf-8").partition("\nbins:")
+    bins: list[dict[str, str]] = []
+    scalars: list[str] = []
+    for event in yaml.parse(body, yaml.CBaseLoader):
+        if type(event) is yaml.ScalarEvent:
+            scalars.append(event.value)
+        elif type(event) is yaml.MappingEndEvent:
+            bins.append(dict(zip(scalars[::2], scalars[1::2])))
+            scalars.clear()
+    return yaml.load(head, yaml.CSafeLoader)["definitions"], bins
 
 
 def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
@@ -37,9 +52,14 @@ def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
         close = difflib.get_close_matches(stem.upper(), [path.name for path in _root().iterdir()], 3)
         hint = f"; similar names begin with {', '.join(close)}" if close else ""
         raise InputError(f"nnpdf-data has no set '{name}'{hint}")
-    entries = {entry["observable_name"]: entry for entry in _load(folder / "metadata.yaml")["implemented_observables"]}
+    entries = {
+        entry["observable_name"]: entry
+        for entry in _load(folder / "metadata.yaml")["implemented_observables"]
+    }
     if observable not in entries:
-        raise InputError(f"nnpdf-data has no set '{name}'; it has {', '.join(f'{stem}_{key}' for key in entries)}")
+        raise InputError(
+            f"nnpdf-data has no set '{name}'; it has {', '.join(f'{stem}_{key}' for key in entries)}"
+        )
     entry, variants = entries[observable], entries[observable].get("variants", {})
     if (variant is not None and variant not in variants) or not (variant or entry["data_uncertainties"]):
         raise InputError(f"'variant' of {name} must be one of: {', '.join(variants) or '(it has none)'}")
@@ -51,16 +71,18 @@ def _parse(name: str, variant: str | None) -> Arrays:
     values = np.array(_load(folder / entry["data_central"])["data_central"], dtype=float)
     sources, seen = [], Counter[str]()
     for file in entry["data_uncertainties"]:
-        table = _load(folder / file)
-        for key, definition in table["definitions"].items():
+        definitions, rows = _load_errors(folder / file)
+        for key, definition in definitions.items():
             kind = str(definition["type"])
             if kind == "SKIP":
                 continue
-            shared = "" if kind.endswith("UNCORR") else f"{name}/{key}" if kind in ("CORR", "THEORYCORR") else kind
+            shared = (
+                "" if kind.endswith("UNCORR") else f"{name}/{key}" if kind in ("CORR", "THEORYCORR") else kind
+            )
             seen[shared] += 1
             if shared and seen[shared] > 1:
                 shared += f"/{seen[shared]}"
-            errors = np.array([row.get(key) or 0 for row in table["bins"]], dtype=float)
+            errors = np.array([row.get(str(key), "0").replace("null", "") or 0 for row in rows], dtype=float)
             sources.append((str(key), shared, definition["treatment"] == "MULT", errors))
     bins = _load(folder / entry["kinematics"]["file"])["bins"]
     middles = {f"kinematics/{key.lower()}": [_middle(row[key]) for row in bins] for key in bins[0]}
@@ -70,7 +92,9 @@ def _parse(name: str, variant: str | None) -> Arrays:
 
 
 def _middle(edges: dict[str, Any]) -> float:
-    return float(edges["mid"] if edges.get("mid") is not None else (float(edges["min"]) + float(edges["max"])) / 2)
+    return float(
+        edges["mid"] if edges.get("mid") is not None else (float(edges["min"]) + float(edges["max"])) / 2
+    )
 
 
 def read(name: str, variant: str | None) -> Measurement:

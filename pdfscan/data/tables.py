@@ -16,7 +16,11 @@ Row = tuple[int, list[str]]
 
 def _lines(path: Path) -> list[tuple[int, str]]:
     numbered = enumerate(read_text(path).split("\n"), 1)
-    return [(number, line) for number, line in numbered if line.strip(' ,;\t|"') and not line.lstrip().startswith("#")]
+    return [
+        (number, line)
+        for number, line in numbered
+        if line.strip(' ,;\t|"') and not line.lstrip().startswith("#")
+    ]
 
 
 def _cells(path: Path, line: str, separator: str) -> list[str]:
@@ -41,16 +45,16 @@ def number(cell: str, place: str) -> float:
     return value
 
 
-def read_table(path: Path, keys: Collection[str]) -> tuple[list[str], list[Row]]:
-    """The header, in lower case, and the (line number, cells) under it.
+def read_table(path: Path, keys: Collection[str], lower: bool = True) -> tuple[list[str], list[Row]]:
+    """The header, by default in lower case, and the (line number, cells) under it.
 
     The header is the first line with a column named in ``keys``, so titles and comments may stand above it.
     """
     lines = _lines(path)
     for position, (_, line) in enumerate(lines[:50]):
         for separator in _SEPARATORS:
-            header = [cell.lower() for cell in _cells(path, line, separator)]
-            if len(header) > 1 and set(keys) & set(header):
+            header = [cell.lower() if lower else cell for cell in _cells(path, line, separator)]
+            if len(header) > 1 and {key.lower() for key in keys} & {cell.lower() for cell in header}:
                 while not header[-1]:
                     header.pop()
                 if repeated := [name for name in header if name and header.count(name) > 1]:
@@ -58,9 +62,13 @@ def read_table(path: Path, keys: Collection[str]) -> tuple[list[str], list[Row]]
                 rows = [(at, _cells(path, text, separator)) for at, text in lines[position + 1 :]]
                 for at, cells in rows:
                     if len(cells) < len(header) or any(cells[len(header) :]):
-                        raise InputError(f"{path}, line {at}: {len(cells)} cells under {len(header)} column names")
+                        raise InputError(
+                            f"{path}, line {at}: {len(cells)} cells under {len(header)} column names"
+                        )
                 return header, rows
-    raise InputError(f"{path}: found no header line with a column '{next(iter(keys))}' and at least one other")
+    raise InputError(
+        f"{path}: found no header line with a column '{next(iter(keys))}' and at least one other"
+    )
 
 
 def read_matrix(path: Path) -> np.ndarray:
@@ -84,3 +92,16 @@ def read_factors(path: Path) -> np.ndarray:
     rules = [position for position, (_, line) in enumerate(lines) if line.lstrip().startswith("***")]
     body = lines[rules[-1] + 1 :] if rules else lines
     return np.array([number(line.split()[0].rstrip(",;"), f"{path}, line {at}") for at, line in body])
+
+
+def read_flux(path: Path) -> tuple[np.ndarray, tuple[float, float]]:
+    """The muon neutrinos of a NuWro beam file: the flux in equal bins, and their range in GeV."""
+    for at, line in _lines(path):
+        key, _, content = line.partition("=")
+        if key.strip(" +") == "beam_content" and (cells := content.split())[:1] == ["14"]:
+            values = np.array([number(cell, f"{path}, line {at}") for cell in cells[2:]])
+            if len(values) > 2 and values[0] < values[1] and values.min() >= 0 and values[2:].any():
+                return values[2:], (values[0] / 1000, values[1] / 1000)
+    raise InputError(
+        f"{path}: needs a line 'beam_content = 14 100% E_MIN E_MAX FLUX...', with energies in MeV"
+    )

@@ -6,7 +6,6 @@ free normalisations are ``g_log_momentum``, the log of the gluon's momentum frac
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
@@ -15,11 +14,11 @@ import yaml
 from scipy.integrate import quad_vec
 
 from pdfscan.partons.flavours import vector
-from pdfscan.partons.form import Affine, Shape, bernstein
+from pdfscan.partons.form import Affine, Declaration, Shape, bernstein
 
 DEGREES = {"valence": 4, "gluon": 3, "sea": 5}
 _GROUPS = {"uv": "valence", "dv": "valence", "g": "gluon", "ubar": "sea", "dbar": "sea", "s": "sea"}
-_FLAVOURS = {
+SHAPES = {
     "uv": vector(u=1),
     "dv": vector(d=1),
     "g": vector(g=1),
@@ -27,17 +26,8 @@ _FLAVOURS = {
     "dbar": vector(d=1, dbar=1),
     "s": vector(s=1, sbar=1),
 }
-QUADRATURE_STEP = 1 / 8
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """Shapes with all their parameters at the start, and those that are fixed or tied by default."""
-
-    shapes: list[Shape]
-    start: dict[str, float]
-    fixed: dict[str, float]
-    tied: dict[str, str]
+#: The scale in GeV at which CT18NNLO has this form.
+Q0 = 1.295
 
 
 def _sea_stretch(x: np.ndarray) -> np.ndarray:
@@ -66,13 +56,17 @@ def members() -> list[dict[str, float]]:
         coefficients = np.array([np.ones(len(rows))] + [columns[f"{flavour}_a{k}"] for k in range(4, 9)])
         a, b = columns[f"{flavour}_a1"], columns[f"{flavour}_a2"]
         return quad_vec(
-            lambda r: 2 * r ** (2 * a + 1) * (1 - r * r) ** b * (bernstein(5, _sea_stretch(r * r)) @ coefficients),
+            lambda r: (
+                2 * r ** (2 * a + 1) * (1 - r * r) ** b * (bernstein(5, _sea_stretch(r * r)) @ coefficients)
+            ),
             0,
             1,
             epsrel=1e-9,
         )[0]
 
-    columns["s_log_ratio"] = np.log(columns.pop("s_a0_ratio") * momentum("s") / (momentum("ubar") + momentum("dbar")))
+    columns["s_log_ratio"] = np.log(
+        columns.pop("s_a0_ratio") * momentum("s") / (momentum("ubar") + momentum("dbar"))
+    )
     columns["g_log_momentum"] = np.log([row["derived"]["gluon_momentum"] for row in rows])
     del columns["g_a0"]
     return [{name: float(values[k]) for name, values in columns.items()} for k in range(len(rows))]
@@ -107,7 +101,7 @@ def declare(degrees: Mapping[str, int]) -> Declaration:
         shapes.append(
             Shape(
                 name,
-                _FLAVOURS[name],
+                SHAPES[name],
                 _sea_stretch if group == "sea" else np.sqrt,
                 Affine({f"{name}_a1": 1.0}),
                 Affine({f"{name}_a2": 1.0}),
@@ -118,4 +112,4 @@ def declare(degrees: Mapping[str, int]) -> Declaration:
             )
         )
     start |= {key: central[key] for key in ("g_log_momentum", "s_log_ratio")}
-    return Declaration(shapes, start, *_constraints(degrees["sea"]))
+    return Declaration(shapes, start, *_constraints(degrees["sea"]), quadrature_step=1 / 8)

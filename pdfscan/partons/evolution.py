@@ -6,6 +6,7 @@ give the rest. Between two thresholds the operator is a Chebyshev series in ln l
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -32,7 +33,10 @@ def from_log_log(t: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Qcd:
-    """Settings of the evolution: pole masses, at most five flavours, and alpha_s at ``mz``."""
+    """Settings of the evolution: pole masses, at most five flavours, and alpha_s at ``mz``.
+
+    ``q_min`` is the lowest scale; below Q0 it is reached by backward evolution.
+    """
 
     loops: int
     q0: float
@@ -40,6 +44,7 @@ class Qcd:
     mz: float
     mc: float
     mb: float
+    q_min: float
 
     def active_flavours(self, q: np.ndarray | float) -> np.ndarray:
         """A scale exactly on a threshold lies below it."""
@@ -53,12 +58,30 @@ class Qcd:
 
     @property
     def edges(self) -> list[float]:
-        """Q0, the thresholds above it, and the highest scale."""
-        return [self.q0, *(mass for mass in (self.mc, self.mb) if mass > self.q0), Q_MAX]
+        """The lowest scale, the thresholds above it, and the highest scale."""
+        return [self.q_min, *(mass for mass in (self.mc, self.mb) if mass > self.q_min), Q_MAX]
+
+
+class Source(Protocol):
+    """PDFs at every scale as a linear function of an ``input`` vector. :class:`Evolution` is the usual one."""
+
+    @property
+    def qcd(self) -> Qcd: ...
+
+    @property
+    def key(self) -> object: ...
+
+    def typical(self) -> tuple[Tensor, Tensor]: ...
+
+    def alpha_s(self, q: np.ndarray) -> np.ndarray: ...
+
+    def operator(self, q: float, x: np.ndarray) -> Tensor: ...
+
+    def pull_back(self, weights: Tensor, q: np.ndarray) -> Tensor: ...
 
 
 class Evolution:
-    """The operator and the coupling for Q0 <= Q <= Q_MAX. HOPPET runs when they are first needed."""
+    """The operator and the coupling from the lowest scale to Q_MAX. HOPPET runs when they are first needed."""
 
     def __init__(self, qcd: Qcd) -> None:
         self.qcd = qcd
@@ -66,6 +89,33 @@ class Evolution:
         self._middles, self._halves = (ends[1:] + ends[:-1]) / 2, np.diff(ends) / 2
         self._nodes = [np.polynomial.chebyshev.chebpts1(3 + round(18 * half)) for half in self._halves]
         self.knots = from_log_log(np.concatenate([m + h * t for m, h, t in self._segments()]))
+
+    @property
+    def key(self) -> object:
+        """What identifies the tables that are folded with this evolution."""
+        return asdict(self.qcd)
+
+    def typical(self) -> tuple[Tensor, Tensor]:
+        """A typical xf (input,), and a square root (input, input) of the second moments of smooth ones.
+
+        The family is x^a (1 - x)^b over ranges far wider than any fit allows. The root is invertible:
+        directions outside the family keep a small weight, so rough input is not amplified.
+        """
+        x = xgrid.NODES
+        means, roots = [], []
+        for name in flavours.NAMES[self.qcd.inputs]:
+            size, hardest, softest = {"u": (1.0, 2, 6), "d": (0.5, 2, 7), "g": (1.5, 2, 9)}.get(
+                name, (0.15, 4, 13)
+            )
+            powers = [(a, b) for a in np.linspace(-0.25, 1.25, 13) for b in np.linspace(hardest, softest, 12)]
+            family = np.array([size * (x / 0.1) ** a * (1 - x) ** b for a, b in powers]).T / np.sqrt(
+                len(powers)
+            )
+            envelope = np.linalg.norm(family, axis=1)[:, None]
+            directions, sizes, _ = np.linalg.svd(family / envelope, full_matrices=False)
+            roots.append(tensor(envelope * directions * np.maximum(sizes, 1e-5)))
+            means.append(size * (1 - x) ** ((hardest + softest) / 2))
+        return tensor(np.concatenate(means)), torch.block_diag(*roots)
 
     def _segments(self) -> list[tuple[float, float, np.ndarray]]:
         return list(zip(self._middles, self._halves, self._nodes))
@@ -90,9 +140,10 @@ class Evolution:
         return indices(np.transpose(columns))
 
     def check_range(self, q: np.ndarray) -> None:
-        if np.min(q) < self.qcd.q0 * (1 - SAME_SCALE) or np.max(q) > Q_MAX * (1 + SAME_SCALE):
-            bad = np.min(q) if np.min(q) < self.qcd.q0 else np.max(q)
-            raise InputError(f"Q = {bad:.4g} GeV is outside Q0 = {self.qcd.q0:g} to {Q_MAX:g} GeV")
+        if len(bad := q[(q < self.qcd.q_min * (1 - SAME_SCALE)) | (q > Q_MAX * (1 + SAME_SCALE))]):
+            raise InputError(
+                f"Q = {bad[0]:.4g} GeV is outside the evolution's {self.qcd.q_min:g} to {Q_MAX:g} GeV"
+            )
 
     def knot_weights(self, q: np.ndarray) -> np.ndarray:
         """Interpolation weights (scale, knot)."""
@@ -116,7 +167,9 @@ class Evolution:
         """The map (flavour, x, input) to xf(x, q). ``input`` runs over input flavours, then nodes."""
         weights = self.knot_weights(np.array([q]))[0]
         used = np.flatnonzero(weights)
-        response = torch.tensordot(tensor(weights[used[0] : used[-1] + 1]), self._response[used[0] : used[-1] + 1], 1)
+        response = torch.tensordot(
+            tensor(weights[used[0] : used[-1] + 1]), self._response[used[0] : used[-1] + 1], 1
+        )
         return self._expand(tensor(xgrid.weights(x)) @ response)
 
     def pull_back(self, weights: Tensor, q: np.ndarray) -> Tensor:
@@ -125,7 +178,9 @@ class Evolution:
         total = weights.new_zeros(len(q), self._symmetry.shape[1] * xgrid.SIZE)
         for knot, response in enumerate(self._response):
             if len(rows := mix[:, knot].nonzero()[:, 0]):
-                total[rows] += mix[rows, knot, None] * weights[rows].flatten(1) @ self._expand(response).flatten(0, 1)
+                total[rows] += (
+                    mix[rows, knot, None] * weights[rows].flatten(1) @ self._expand(response).flatten(0, 1)
+                )
         return total
 
     def evolve(self, xf: Tensor, x: np.ndarray, q: np.ndarray) -> Tensor:

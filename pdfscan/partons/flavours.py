@@ -22,7 +22,10 @@ def swap(first: int, second: int) -> np.ndarray:
     """The order of the flavour axis after exchanging two quarks, given by PDG number, and their antiquarks."""
     order = np.arange(len(PIDS))
     for sign in (1, -1):
-        order[GLUON + sign * first], order[GLUON + sign * second] = GLUON + sign * second, GLUON + sign * first
+        order[GLUON + sign * first], order[GLUON + sign * second] = (
+            GLUON + sign * second,
+            GLUON + sign * first,
+        )
     return order
 
 

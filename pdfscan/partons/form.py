@@ -7,20 +7,24 @@ polynomials B_j. The flavours are fixed sums of shapes. A form only declares its
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import comb
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pdfscan.errors import InputError
-from pdfscan.jet import Jet
+from pdfscan.jet import Jet, concatenate
+from pdfscan.partons import xgrid
 from pdfscan.tensors import indices, tensor
 
 #: Positivity is required of the Bernstein coefficients on this many pieces of 0 <= y <= 1.
 _PIECES = 8
 #: Distance of a bound from the point where a shape turns negative or stops being integrable.
 BOUND_MARGIN = 0.005
+_GRID = tuple(xgrid.NODES.tolist())
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,36 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Declaration:
+    """Shapes, and every parameter at its ``start``, also any that only the theory uses.
+
+    ``fixed`` and ``tied`` take parameters out of the fit. ``bounds`` must not turn negative.
+    ``quadrature_step`` is that of the tanh-sinh rule for the sum rules.
+    """
+
+    shapes: Sequence[Shape]
+    start: Mapping[str, float]
+    fixed: Mapping[str, float]
+    tied: Mapping[str, str]
+    quadrature_step: float
+    bounds: Sequence[Affine] = ()
+
+
+class State(Protocol):
+    """A batch of PDFs at Q0, as predictions and observables see it."""
+
+    @property
+    def grid(self) -> Jet:
+        """xf of every shape on the x grid, (row, shape * node)."""
+
+    def shapes(self, x: tuple[float, ...]) -> Jet:
+        """xf of every shape at other x, (row, shape * x)."""
+
+    def parameter(self, names: Sequence[str]) -> Jet:
+        """Parameters by name, whether free, fixed or tied, (row, name)."""
+
+
+@dataclass(frozen=True)
 class Nodes:
     """What evaluation at some x values needs: ``logs`` (2, x) and ``basis`` (shape, coefficient, x)."""
 
@@ -65,34 +99,33 @@ def bernstein(degree: int, y: np.ndarray) -> np.ndarray:
     return np.array([comb(degree, k) * y**k * (1 - y) ** (degree - k) for k in range(degree + 1)])
 
 
-def _subdivision(degree: int) -> np.ndarray:
-    """Map (degree + 1, check) to the coefficients on each piece. If all are positive, so is the polynomial."""
+def _subdivision(degree: int, low: float, high: float) -> np.ndarray:
+    """Map (degree + 1, check) to the coefficients on each piece of low < y < high.
+
+    If all of them are positive, so is the polynomial.
+    """
     local = np.linspace(0, 1, degree + 1)
     inverse = np.linalg.inv(bernstein(degree, local))
-    pieces = [(bernstein(degree, (piece + local) / _PIECES) @ inverse)[:, 1:] for piece in range(_PIECES)]
-    return np.concatenate([np.eye(degree + 1)[:, :1], *pieces], 1)
+    pieces = [bernstein(degree, low + (high - low) * (k + local) / _PIECES) @ inverse for k in range(_PIECES)]
+    return np.concatenate([pieces[0][:, :1], *(piece[:, 1:] for piece in pieces)], 1)
 
 
 class Form:
-    """A parametrisation with its free parameters ``names`` and their ``start`` values.
+    """A parametrisation with its free parameters ``names`` and their ``start`` values."""
 
-    ``start`` names every parameter, also any that only the theory uses. ``fixed`` and ``tied`` take
-    parameters out of the fit. ``quadrature_step`` is that of the tanh-sinh rule for the sum rules.
-    """
-
-    def __init__(
-        self,
-        shapes: Sequence[Shape],
-        start: Mapping[str, float],
-        fixed: Mapping[str, float],
-        tied: Mapping[str, str],
-        positive: bool,
-        quadrature_step: float,
-    ) -> None:
-        self.shapes, self._fixed, self._tied = shapes, fixed, tied
+    def __init__(self, declaration: Declaration, positive: bool) -> None:
+        shapes, start, fixed, tied = (
+            declaration.shapes,
+            declaration.start,
+            declaration.fixed,
+            declaration.tied,
+        )
+        self.shapes, self._fixed, self._tied, self.positive = shapes, fixed, tied, positive
+        self._prepared: dict[tuple[float, ...], Nodes] = {}
         for name in (*fixed, *tied, *tied.values()):
             if name not in start:
                 raise InputError(f"no parameter '{name}'; this form has {', '.join(start)}")
+        self.known = list(start)
         self.names = [name for name in start if name not in fixed and name not in tied]
         if not self.names:
             raise InputError("every parameter is fixed")
@@ -104,13 +137,17 @@ class Form:
         self._width = 3 + max(len(shape.coefficients) for shape in shapes)
         variables: list[Affine] = []
         for shape in shapes:
-            own = [shape.log_momentum or shape.log_share or Affine(), shape.small_x_power, shape.large_x_power]
+            own = [
+                shape.log_momentum or shape.log_share or Affine(),
+                shape.small_x_power,
+                shape.large_x_power,
+            ]
             own += shape.coefficients
             variables += own + [Affine()] * (self._width - len(own))
         self._matrix, self._offset = self.affine_map(variables)
         self._sinh = tensor([variable.sinh for variable in variables]).bool()
-        self._prepare_sum_rules(quadrature_step)
-        self._prepare_bounds(positive)
+        self._prepare_sum_rules(declaration.quadrature_step)
+        self._prepare_bounds(declaration.bounds)
 
     def affine_map(self, variables: Sequence[Affine]) -> tuple[Tensor, Tensor]:
         """Matrix (par, variable) and offset (variable,), with fixed and tied parameters resolved."""
@@ -149,34 +186,42 @@ class Form:
         self._committed = tensor(valence | free)
         self._shared = tensor(shared)[:, None]
 
-    def _prepare_bounds(self, positive: bool) -> None:
+    def _prepare_bounds(self, extra: Sequence[Affine]) -> None:
         blocks, limits = [], []
         for shape in self.shapes:
             degree = len(shape.coefficients) - 1
-            checks = _subdivision(degree) if positive else np.zeros((degree + 1, 0))
+            ends = shape.stretch(np.array([0.0, 1.0]))
+            checks = _subdivision(degree, *ends) if self.positive else np.zeros((degree + 1, 0))
             block = np.zeros((self._width, 2 + checks.shape[1]))
             block[1, 0] = block[2, 1] = 1
             block[3 : 4 + degree, 2:] = checks
             blocks.append(tensor(block))
             limits += [0.05 if shape.number else -0.95, 0.0] + [0.0] * checks.shape[1]
         self._bound_matrix, self._bound_limits = torch.block_diag(*blocks), tensor(limits) + BOUND_MARGIN
+        self._extra_bounds = self.affine_map(extra)
         self._scalars = indices(np.arange(len(self.shapes)) * self._width)
 
     def _nodes(self, log_x: np.ndarray, log_rest: np.ndarray) -> Nodes:
         basis = np.zeros((len(self.shapes), self._width - 3, len(log_x)))
         for k, shape in enumerate(self.shapes):
-            basis[k, : len(shape.coefficients)] = bernstein(len(shape.coefficients) - 1, shape.stretch(np.exp(log_x)))
+            basis[k, : len(shape.coefficients)] = bernstein(
+                len(shape.coefficients) - 1, shape.stretch(np.exp(log_x))
+            )
         return Nodes(tensor(np.array([log_x, log_rest])), tensor(basis))
 
-    def nodes(self, x: np.ndarray) -> Nodes:
+    def nodes(self, x: tuple[float, ...]) -> Nodes:
         """Prepare evaluation at 0 < x < 1."""
-        return self._nodes(np.log(x), np.log1p(-x))
+        if x not in self._prepared:
+            self._prepared[x] = self._nodes(np.log(x), np.log1p(-np.array(x)))
+        return self._prepared[x]
 
     def at(self, parameters: Jet) -> "Point":
         """Apply the sum rules at ``parameters`` (row, par)."""
         raw = parameters @ self._matrix + self._offset
         sinh = torch.where(self._sinh, raw.value.sinh(), raw.value)
-        variables = raw.chain(sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh))
+        variables = raw.chain(
+            sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh)
+        )
         count = len(self.shapes)
         integrals = _shapes(variables, None, self._quadrature) @ self._integrals
         amounts = variables[self._scalars].exp()
@@ -184,37 +229,46 @@ class Form:
         left = (1 - (norms * integrals[:count]) @ self._committed[:, None]) / (amounts @ self._shared + 1)
         return Point(self, parameters, variables, norms * (left * (1 - self._committed) + self._committed))
 
+    def at_start(self) -> "Point":
+        return self.at(Jet(self.start[None]))
+
     def xf(self, parameters: Tensor, x: np.ndarray) -> Tensor:
         """xf at Q0. Shapes: parameters (row, par) -> (row, flavour, x)."""
-        shapes = self.at(Jet(parameters)).shapes(self.nodes(x)).value
+        shapes = self.at(Jet(parameters)).shapes(tuple(x)).value
         return self.mixing @ shapes.view(len(parameters), len(self.shapes), len(x))
 
 
 @dataclass(frozen=True)
 class Point:
-    """A form at a batch of parameter values."""
+    """A form at a batch of parameter values: the :class:`State` of a fit."""
 
     form: Form
     parameters: Jet
     variables: Jet
     norms: Jet
 
-    def shapes(self, nodes: Nodes) -> Jet:
-        """xf of every shape at the nodes, (row, shape * x)."""
-        return _shapes(self.variables, self.norms, nodes)
+    @cached_property
+    def grid(self) -> Jet:
+        return self.shapes(_GRID)
+
+    def shapes(self, x: tuple[float, ...]) -> Jet:
+        return _shapes(self.variables, self.norms, self.form.nodes(x))
 
     def slack(self) -> Jet:
         """Distances (row, bound) from the limits of integrability and positivity; negative beyond them."""
-        return self.variables @ self.form._bound_matrix - self.form._bound_limits
+        own = self.variables @ self.form._bound_matrix - self.form._bound_limits
+        matrix, offset = self.form._extra_bounds
+        return concatenate([own, self.parameters @ matrix + offset]) if len(offset) else own
 
     def integrable(self) -> Tensor:
         """Whether the sum-rule integrals exist, (row,)."""
-        small_x, large_x = self.variables.value.view(len(self.norms.value), len(self.form.shapes), -1).unbind(2)[1:3]
+        small_x, large_x = self.variables.value.view(len(self.norms.value), len(self.form.shapes), -1).unbind(
+            2
+        )[1:3]
         lowest = tensor([0.0 if shape.number else -1.0 for shape in self.form.shapes])
         return ((small_x > lowest) & (large_x > -1) & self.norms.value.isfinite()).all(1)
 
     def parameter(self, names: Sequence[str]) -> Jet:
-        """Parameters by name, whether free, fixed or tied, (row, name)."""
         matrix, offset = self.form.affine_map([Affine({name: 1.0}) for name in names])
         return self.parameters @ matrix + offset
 

@@ -19,7 +19,13 @@ def tabulate(job: str, **settings: Any) -> Arrays:
     def compute() -> Arrays:
         with tempfile.TemporaryDirectory() as folder:
             result = Path(folder, "result.npz")
-            command = [sys.executable, "-m", "pdfscan.partons.hoppet_worker", json.dumps(request), str(result)]
+            command = [
+                sys.executable,
+                "-m",
+                "pdfscan.partons.hoppet_worker",
+                json.dumps(request),
+                str(result),
+            ]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
             if not result.exists() or done.returncode:
                 lines = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()

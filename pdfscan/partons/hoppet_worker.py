@@ -40,10 +40,10 @@ def _start(mc: float, mb: float, q_min: float, q_max: float, step: float, loops:
 
 
 def evolution(
-    loops: int, q0: float, alpha_s: float, mz: float, mc: float, mb: float, scales: list[float]
+    loops: int, q0: float, alpha_s: float, mz: float, mc: float, mb: float, q_min: float, scales: list[float]
 ) -> dict[str, Any]:
     """``response`` (scale, source, flavour, node, source node) to a gluon and to a u quark at Q0."""
-    _start(mc, mb, min(1.0, 0.99 * q0), 2 * max(scales), DY / 4, loops)
+    _start(mc, mb, min(1.0, 0.99 * q_min), 2 * max(scales), DY / 4, loops)
     hoppet.PreEvolve(alpha_s, mz, loops, 1.0, q0)
     response = np.empty((len(scales), 2, 11, xgrid.SIZE, xgrid.SIZE))
     nodes = xgrid.NODES.tolist()
@@ -82,7 +82,9 @@ def coefficients() -> dict[str, Any]:
 
     def functions(f1: int, f2: int, f3: int) -> np.ndarray:
         x = xgrid.NODES[:, None]
-        return np.stack([raw[:, :, :, f2], raw[:, :, :, f2] - 2 * x * raw[:, :, :, f1], x * raw[:, :, :, f3]], 3)
+        return np.stack(
+            [raw[:, :, :, f2], raw[:, :, :, f2] - 2 * x * raw[:, :, :, f1], x * raw[:, :, :, f3]], 3
+        )
 
     photon = functions(hoppet.iF1EM, hoppet.iF2EM, hoppet.iF2EM)
     w_minus = functions(hoppet.iF1Wm, hoppet.iF2Wm, hoppet.iF3Wm)[1]

@@ -2,8 +2,8 @@
 
 MW = 80.377
 MZ = 91.1876
-WIDTH_W = 2.085
-WIDTH_Z = 2.4952
+MTOP = 173.0
+MHIGGS = 125.0
 SIN2_THETA_W = 0.23122
 FERMI = 1.1663787e-5
 #: |V_us|^2 = |V_cd|^2. The third generation does not mix.

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pdfscan.data.measurement import NUCLEON_MASS
 from pdfscan.partons import flavours
-from pdfscan.partons.evolution import Evolution
+from pdfscan.partons.evolution import Source
+from pdfscan.tensors import tensor
 from pdfscan.theory.constants import FERMI, MW, PB_GEV2
 from pdfscan.theory.structure_functions import BOTTOM, CHARM, StructureFunctions
+from pdfscan.theory.tables import Linear, Table, check_x
 
+_POINTS_AT_ONCE = 500
 #: The sign of xF3 in the cross section, and the charge of the W that the hadron absorbs.
 _LEPTONS = {"e-": (1, -1), "e+": (-1, 1), "nu": (1, 1), "nubar": (-1, -1), "average": (0, 0)}
 
@@ -27,7 +32,7 @@ class Reaction:
     massive: bool
 
 
-def _mixture(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> np.ndarray:
+def mixture(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The factors (point, 3) of F2, FL and xF3."""
     if reaction.quantity in ("f2", "fl", "xf3"):
         return np.tile(np.eye(3)[("f2", "fl", "xf3").index(reaction.quantity)], (len(x), 1))
@@ -37,20 +42,38 @@ def _mixture(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -
     else:
         y_plus = y_plus - 2 * (NUCLEON_MASS * x * y) ** 2 / q2
         # "neutrino" is d2sigma/dx dy / E in 1e-38 cm^2/GeV; "dimuon" is NuTeV's normalisation of it.
-        unit = 100 * PB_GEV2 * FERMI**2 * NUCLEON_MASS / (2 * np.pi) if reaction.quantity == "neutrino" else 50
+        unit = (
+            100 * PB_GEV2 * FERMI**2 * NUCLEON_MASS / (2 * np.pi) if reaction.quantity == "neutrino" else 50
+        )
         norm = unit / (1 + q2 / MW**2) ** 2
     return norm[:, None] * np.stack([y_plus, -(y**2), _LEPTONS[reaction.lepton][0] * y_minus], 1)
 
 
 def weights(
-    reaction: Reaction, evolution: Evolution, x: np.ndarray, q2: np.ndarray, y: np.ndarray, scale: np.ndarray
+    reaction: Reaction, source: Source, x: np.ndarray, q2: np.ndarray, scale: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    """Weights (point, flavour, node) on the proton's xf at ``scale``."""
-    functions = StructureFunctions(evolution, x, np.sqrt(q2), scale, reaction.order, reaction.massive)
+    """Weights (point, flavour, node) on the proton's xf at ``scale``. ``factors`` are those of `mixture`."""
+    functions = StructureFunctions(source, x, np.sqrt(q2), scale, reaction.order, reaction.massive)
     if reaction.current == "cc":
         parts = functions.charged(_LEPTONS[reaction.lepton][1], reaction.heavy == "charm")
     else:
         quarks = {None: (1, 2, 3, CHARM, BOTTOM), "charm": (CHARM,), "bottom": (BOTTOM,)}[reaction.heavy]
         parts = functions.neutral(quarks, reaction.current == "nc")
-    combined = np.einsum("ps,psfn->pfn", _mixture(reaction, x, q2, y), parts)
-    return flavours.nucleon(reaction.proton_fraction) @ combined
+    return flavours.nucleon(reaction.proton_fraction) @ np.einsum("ps,psfn->pfn", factors, parts)
+
+
+def fold(
+    reaction: Reaction, source: Source, x: np.ndarray, q2: np.ndarray, scale: np.ndarray, factors: np.ndarray
+) -> Tensor:
+    """The same as weights (point, input)."""
+    parts = []
+    for start in range(0, len(x), _POINTS_AT_ONCE):
+        rows = slice(start, start + _POINTS_AT_ONCE)
+        local = weights(reaction, source, x[rows], q2[rows], scale[rows], factors[rows])
+        parts.append(source.pull_back(tensor(local), scale[rows]))
+    return torch.cat(parts)
+
+
+def table(reaction: Reaction, source: Source, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> Table:
+    x_min = check_x(float(x.min()))
+    return Table([Linear(fold(reaction, source, x, q2, np.sqrt(q2), mixture(reaction, x, q2, y)))], x_min)

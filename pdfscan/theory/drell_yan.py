@@ -4,13 +4,17 @@ With tau = M^2 / s, z = M^2 / (x1 x2 s) and the angular variable t, the cross se
 integral over z and t whose plus distributions are subtracted point by point; docs/theory.md gives it.
 """
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from pdfscan.partons import flavours, xgrid
 from pdfscan.theory.constants import PB_GEV2
+from pdfscan.theory.tables import node_weights
 
 CF, TR = 4 / 3, 1 / 2
-_Z_POINTS, _T_POINTS = 40, 16
+_Z_POINTS, _T_POINTS, _BIN_POINTS = 40, 16, 3
+Coupling = Callable[[np.ndarray], np.ndarray]
 
 _SQUARES = flavours.CHARGES**2
 _GLUON = flavours.vector(g=1)
@@ -50,7 +54,9 @@ def _coefficients(z_min: float, coupling: float) -> tuple[np.ndarray, np.ndarray
     return np.vstack([z, [[1]]]), t, np.array([np.vstack([quark, born * delta]), gluon, gluon[:, ::-1]])
 
 
-def channel_weights(mass: float, sqrt_s: float, v: float, feynman: bool, alpha: float, alpha_s: float) -> np.ndarray:
+def channel_weights(
+    mass: float, sqrt_s: float, v: float, feynman: bool, alpha: float, alpha_s: float
+) -> np.ndarray:
     """d2sigma/dM dv in nb/GeV as weights (channel, node, node) on xf of the two hadrons.
 
     ``v`` is x_F = 2 p_L / sqrt(s) if ``feynman``, and otherwise the rapidity.
@@ -58,11 +64,20 @@ def channel_weights(mass: float, sqrt_s: float, v: float, feynman: bool, alpha: 
     tau = (mass / sqrt_s) ** 2
     z, t, weight = _coefficients(tau, alpha_s / np.pi)
     x1, x2, jacobian = _fractions(tau, v, feynman, z, t)
-    weight = (weight / (z * jacobian * x1 * x2)).reshape(3, -1, 1)
-    first, second = xgrid.weights(x1.ravel()), xgrid.weights(x2.ravel())
-    return 8 * np.pi * alpha**2 / (9 * mass * sqrt_s**2) * PB_GEV2 / 1000 * (first.T @ (weight * second))
+    spread = node_weights(x1.ravel(), x2.ravel(), (weight / (z * jacobian * x1 * x2)).reshape(3, -1))
+    return 8 * np.pi * alpha**2 / (9 * mass * sqrt_s**2) * PB_GEV2 / 1000 * spread
 
 
-def with_flavours(weights: np.ndarray, channels: np.ndarray) -> np.ndarray:
-    """Shapes: weights (channel, x1, x2); channels (channel, flavour, flavour) -> (flavour, x1, flavour, x2)."""
-    return np.tensordot(channels, weights, (0, 0)).transpose(0, 2, 1, 3)
+def bin_blocks(
+    masses: tuple[float, float], x_f: tuple[float, float], sqrt_s: float, alpha: float, alpha_s: Coupling
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Scales and channel weights that sum to the mean of d2sigma/dM dx_F in nb/GeV over a bin."""
+    nodes, widths = xgrid.gauss_legendre(_BIN_POINTS)
+    mass = masses[0] + (masses[1] - masses[0]) * nodes
+    for m, share, coupling in zip(mass, widths, alpha_s(mass)):
+        # The bin may reach beyond the kinematic limit, |x_F| < 1 - tau.
+        low, high = np.clip(x_f, (m / sqrt_s) ** 2 - 1, 1 - (m / sqrt_s) ** 2)
+        parts = [
+            channel_weights(m, sqrt_s, low + (high - low) * node, True, alpha, coupling) for node in nodes
+        ]
+        yield m, share * (high - low) / (x_f[1] - x_f[0]) * np.tensordot(widths, parts, 1)

@@ -68,7 +68,9 @@ def single_production(x: np.ndarray, mass2: np.ndarray) -> tuple[np.ndarray, np.
     def regular(kernel: np.ndarray) -> np.ndarray:
         return np.einsum("pk,pkn->pn", dz * kernel, xf)
 
-    def plus(factor: Callable[[np.ndarray], np.ndarray], singular: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def plus(
+        factor: Callable[[np.ndarray], np.ndarray], singular: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         whole = (dz * singular(z)).sum(1) + xi * (du * singular(xi[:, None] * u)).sum(1)
         return regular(factor(z) * singular(z)) - factor(np.ones((len(x), 1))) * whole[:, None] * at_xi
 
@@ -94,8 +96,15 @@ def single_production(x: np.ndarray, mass2: np.ndarray) -> tuple[np.ndarray, np.
     log = np.log((1 - lam * z) / (rest * z))
     logs = 2 * np.log1p(-z) - np.log1p(-lam * z) - np.log(z) - np.log(lam)
 
-    def gluon(sign: int, c1: np.ndarray, c2: np.ndarray | float, c3: np.ndarray | float, c4: np.ndarray | float) -> np.ndarray:
-        return regular(_splitting_qg(z) * (sign * log + logs) + c1 * z * (1 - z) + c2 + rest * z * log * (c3 + lam * z * c4))
+    def gluon(
+        sign: int, c1: np.ndarray, c2: np.ndarray | float, c3: np.ndarray | float, c4: np.ndarray | float
+    ) -> np.ndarray:
+        return regular(
+            _splitting_qg(z) * (sign * log + logs)
+            + c1 * z * (1 - z)
+            + c2
+            + rest * z * log * (c3 + lam * z * c4)
+        )
 
     gluons = (
         gluon(1, 4 - 4 * rest, rest * z / (1 - lam * z) - 1, 2, -4),

@@ -53,12 +53,18 @@ class PineapplGrid:
         if len(kinds) not in (1, 2) or len(grid.kinematics) != len(kinds) + 1:
             raise InputError("must have one or two hadrons and a single scale")
         self.hadrons = [convolution.pid for convolution in grid.convolutions]
-        self.bins = grid.bins()
-        central = {k: order.as_tuple()[:2] for k, order in enumerate(grid.orders()) if not any(order.as_tuple()[2:])}
+        self.widths = np.array(grid.bin_normalizations())
+        central = {
+            k: order.as_tuple()[:2] for k, order in enumerate(grid.orders()) if not any(order.as_tuple()[2:])
+        }
         lowest = min((alpha for _, alpha in central.values()), default=0)
         if missing := set(orders or ()) - set(central.values()):
-            raise InputError(f"has no order {list(missing.pop())}; it has {[list(o) for o in central.values()]}")
-        self._orders = {k: order[0] for k, order in central.items() if (order in orders if orders else order[1] == lowest)}
+            raise InputError(
+                f"has no order {list(missing.pop())}; it has {[list(o) for o in central.values()]}"
+            )
+        self._orders = {
+            k: order[0] for k, order in central.items() if (order in orders if orders else order[1] == lowest)
+        }
         evolution_basis = grid.pid_basis == pineappl.pids.PidBasis.Evol
         self.fk_scale = None
         if list(central.values()) == [(0, 0)]:
@@ -78,7 +84,7 @@ class PineapplGrid:
     def blocks(self, index: int, row: int, alpha_s: Callable[[np.ndarray], np.ndarray]) -> Iterator[Block]:
         """Bin ``index``, divided by its width, with one block for each of its scales."""
         by_scale = defaultdict(list)
-        width = self._grid.bin_normalizations()[index]
+        width = self.widths[index]
         for order, power in self._orders.items():
             for channel, matrix in enumerate(self._channels):
                 subgrid = self._grid.subgrid(order, index, channel)
@@ -90,7 +96,10 @@ class PineapplGrid:
                         by_scale[float(f"{q:.9g}")].append((power, matrix, x, weights / width))
         for q, parts in by_scale.items():
             coupling = alpha_s(np.array([q]))[0]
-            nodes = tuple(np.unique(np.concatenate([part[2][side] for part in parts])) for side in range(len(self.hadrons)))
+            nodes = tuple(
+                np.unique(np.concatenate([part[2][side] for part in parts]))
+                for side in range(len(self.hadrons))
+            )
             spread = np.zeros((len(parts), *map(len, nodes)))
             for target, (power, _, x, weights) in zip(spread, parts):
                 np.add.at(target, np.ix_(*map(np.searchsorted, nodes, x)), coupling**power * weights)

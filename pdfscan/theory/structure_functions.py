@@ -2,7 +2,8 @@
 
 Massless coefficients come from HOPPET. With ``massive``, charm and bottom follow S-ACOT-chi: exact
 massive terms at order alpha_s, less the logarithm that the heavy-quark PDF resums, and all other
-terms massless but evaluated at the rescaled variable chi. Always mu_R = mu_F = Q.
+terms massless but evaluated at the rescaled variable chi. In neutral currents the massless alpha_s^2
+terms, which hold only for Q^2 >> m^2, are also damped by 1 - 4 m^2 / Q^2. Always mu_R = mu_F = Q.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from pdfscan.partons import xgrid
-from pdfscan.partons.evolution import Evolution
+from pdfscan.partons.evolution import Source
 from pdfscan.partons.flavours import CHARGES, GLUON, PIDS
 from pdfscan.partons.hoppet_tables import tabulate
 from pdfscan.theory import massive
@@ -33,7 +34,7 @@ def _coefficients() -> dict[str, np.ndarray]:
 class StructureFunctions:
     """Points (x, q), with PDFs and alpha_s taken at ``scale``. ``order`` is 0 for LO and 2 for NNLO."""
 
-    evolution: Evolution
+    source: Source
     x: np.ndarray
     q: np.ndarray
     scale: np.ndarray
@@ -42,12 +43,12 @@ class StructureFunctions:
 
     @cached_property
     def _active(self) -> np.ndarray:
-        return self.evolution.qcd.active_flavours(self.scale)
+        return self.source.qcd.active_flavours(self.scale)
 
     @cached_property
     def _powers(self) -> np.ndarray:
         """(alpha_s / 2 pi)^k, (order, point, 1, 1), and zero beyond the order asked for."""
-        coupling = self.evolution.alpha_s(self.scale) / (2 * np.pi)
+        coupling = self.source.alpha_s(self.scale) / (2 * np.pi)
         return np.array([coupling**k * (k <= self.order) for k in range(3)])[:, :, None, None]
 
     def _massless(self, x: np.ndarray) -> dict[str, np.ndarray]:
@@ -65,7 +66,7 @@ class StructureFunctions:
         return kernels
 
     def _mass2(self, quark: int) -> np.ndarray:
-        return ((self.evolution.qcd.mc if quark == CHARM else self.evolution.qcd.mb) / self.q) ** 2
+        return ((self.source.qcd.mc if quark == CHARM else self.source.qcd.mb) / self.q) ** 2
 
     def _resummed(self, quark: int, chi: np.ndarray) -> np.ndarray:
         """The first-order heavy-quark PDF at chi, as weights (point, node) on the gluon."""
@@ -84,7 +85,11 @@ class StructureFunctions:
             charge = CHARGES[GLUON + quark]
             a_q = np.sign(charge) / 2
             v_q = a_q - 2 * charge * SIN2_THETA_W
-            even = charge**2 - 2 * charge * v_e * v_q * propagator + (v_e**2 + a_e**2) * (v_q**2 + a_q**2) * propagator**2
+            even = (
+                charge**2
+                - 2 * charge * v_e * v_q * propagator
+                + (v_e**2 + a_e**2) * (v_q**2 + a_q**2) * propagator**2
+            )
             odd = -2 * charge * a_e * a_q * propagator + 4 * v_e * a_e * v_q * a_q * propagator**2
             coupling = np.stack([even, even, odd], 1)[:, :, None]
             on = coupling * (self._active >= quark)[:, None, None]
@@ -95,8 +100,12 @@ class StructureFunctions:
                 kernels = self._massless(chi)
                 kernels["gluon"][1] = 0
                 kernels["gluon"][1, :, 0] = -2 * self._resummed(quark, chi)
+                for kernel in kernels.values():
+                    kernel[2] *= np.maximum(1 - 4 * mass2, 0)[:, None, None]
                 total[:, :, GLUON] += coupling * self._powers[1] * massive.pair_production(self.x, mass2)
-            plus, minus, singlet, gluon = (on * kernels[name].sum(0) for name in ("plus", "minus", "singlet", "gluon"))
+            plus, minus, singlet, gluon = (
+                on * kernels[name].sum(0) for name in ("plus", "minus", "singlet", "gluon")
+            )
             for sign in (1, -1):
                 total[:, F2_FL, GLUON + sign * quark] += plus[:, F2_FL]
                 total[:, F3, GLUON + sign * quark] += sign * minus[:, F3]
@@ -112,7 +121,9 @@ class StructureFunctions:
             mass2 = self._mass2(CHARM)
             chi = self.x * (1 + mass2)
             charm = {
-                name: np.stack([massive.slow_rescaling(k[:, 0] - k[:, 1], k[:, 0], k[:, 2], mass2) for k in kernel])
+                name: np.stack(
+                    [massive.slow_rescaling(k[:, 0] - k[:, 1], k[:, 0], k[:, 2], mass2) for k in kernel]
+                )
                 for name, kernel in self._massless(chi).items()
             }
             quark, gluon = massive.single_production(self.x, mass2)
@@ -125,7 +136,10 @@ class StructureFunctions:
             kernels = {name: kernel.sum(0) for name, kernel in (charm if up == CHARM else light).items()}
             part = kernels["singlet"][:, :, None] * _QUARKS
             part[:, :, GLUON] += kernels["gluon"]
-            same, opposite = (kernels["plus"] + kernels["minus"]) / 2, (kernels["plus"] - kernels["minus"]) / 2
+            same, opposite = (
+                (kernels["plus"] + kernels["minus"]) / 2,
+                (kernels["plus"] - kernels["minus"]) / 2,
+            )
             antiquark = np.array([1, 1, -1])[:, None]
             part[:, :, GLUON + down] += same
             part[:, :, GLUON - down] += opposite

@@ -4,7 +4,7 @@
 hadrons are bilinear, and are stored as a small core between two projections (a Tucker form).
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from pdfscan.errors import InputError
-from pdfscan.partons import flavours, xgrid
-from pdfscan.partons.evolution import Evolution
+from pdfscan.partons import xgrid
+from pdfscan.partons.evolution import Source
 from pdfscan.storage import Arrays
 from pdfscan.tensors import array, indices, tensor, zeros
 
-#: Root-mean-square error of the compression, relative to a bin, over the smooth PDFs of `_smooth_family`.
+#: Root-mean-square error of the compression, relative to a bin, over the smooth PDFs of ``Source.typical``.
 COMPRESSION = 2e-6
 _ROWS_PER_CORE = 200
 
@@ -46,6 +46,9 @@ class Linear:
     def scaled(self, factors: Tensor) -> "Linear":
         return Linear(self.weights * factors[:, None])
 
+    def select(self, rows: Tensor) -> "Linear":
+        return Linear(self.weights[..., rows, :])
+
 
 @dataclass(frozen=True)
 class Bilinear:
@@ -61,11 +64,14 @@ class Bilinear:
     def scaled(self, factors: Tensor) -> "Bilinear":
         return replace(self, core=self.core * factors[:, None])
 
+    def select(self, rows: Tensor) -> "Bilinear":
+        return replace(self, core=self.core[:, rows].contiguous())
+
 
 Piece = Linear | Bilinear
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Pieces whose rows follow each other, and the smallest x at which they need the PDFs."""
 
@@ -79,8 +85,28 @@ class Table:
         parts = tensor(factors).split([len(piece) for piece in self.pieces])
         return Table([piece.scaled(part) for piece, part in zip(self.pieces, parts)], self.x_min)
 
+    def select(self, keep: np.ndarray) -> "Table":
+        """The rows where ``keep`` is true."""
+        parts = np.split(keep, np.cumsum([len(piece) for piece in self.pieces])[:-1])
+        pieces = [
+            piece.select(indices(np.flatnonzero(part)))
+            for piece, part in zip(self.pieces, parts)
+            if part.any()
+        ]
+        return Table(pieces, self.x_min)
+
+    @staticmethod
+    def concatenate(tables: Sequence["Table"]) -> "Table":
+        return Table(
+            [piece for table in tables for piece in table.pieces], min(table.x_min for table in tables)
+        )
+
     def to_arrays(self) -> Arrays:
-        fields = {f"{k}/{name}": array(value) for k, piece in enumerate(self.pieces) for name, value in vars(piece).items()}
+        fields = {
+            f"{k}/{name}": array(value)
+            for k, piece in enumerate(self.pieces)
+            for name, value in vars(piece).items()
+        }
         return fields | {"x_min": np.array(self.x_min), "pieces": np.array(len(self.pieces))}
 
     @staticmethod
@@ -92,6 +118,18 @@ class Table:
             for k in range(int(arrays["pieces"]))
         ]
         return Table(pieces, float(arrays["x_min"]))
+
+
+def luminosity_block(row: int, q: float, weights: np.ndarray, channels: np.ndarray) -> Block:
+    """A block on the x grid from ``weights`` (channel, node, node) and ``channels`` (channel, flavour, flavour)."""
+    return Block(
+        row, q, (xgrid.NODES, xgrid.NODES), np.tensordot(channels, weights, (0, 0)).transpose(0, 2, 1, 3)
+    )
+
+
+def node_weights(x1: np.ndarray, x2: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Spread ``weights`` (channel, point) on xf(x1) xf(x2) over the x grid: (channel, node, node)."""
+    return xgrid.weights(x1).T @ (weights[:, :, None] * xgrid.weights(x2))
 
 
 def check_x(x_min: float) -> float:
@@ -107,7 +145,10 @@ def _reach(block: Block, side: int) -> float:
 
 
 def fold_with_target(
-    blocks: Iterable[Block], rows: int, evolution: Evolution, target: Callable[[np.ndarray, float], np.ndarray] | None
+    blocks: Iterable[Block],
+    rows: int,
+    source: Source,
+    target: Callable[[np.ndarray, float], np.ndarray] | None,
 ) -> Table:
     """A table that is linear in the fitted hadron.
 
@@ -123,7 +164,7 @@ def fold_with_target(
             needed = block.weights.any((0, 1, 2))
             other = tensor(target(block.x[1][needed], block.q)).flatten(1)
             weights = other @ weights[:, :, indices(np.flatnonzero(needed))].flatten(1).T
-        share = weights @ evolution.operator(block.q, block.x[0]).flatten(0, 1)
+        share = weights @ source.operator(block.q, block.x[0]).flatten(0, 1)
         total = zeros(len(share), rows, share.shape[1]) if total is None else total
         total[:, block.row] += share
     if total is None:
@@ -131,12 +172,12 @@ def fold_with_target(
     return Table([Linear(total[0] if len(total) == 1 else total)], x_min)
 
 
-def fold_two_hadrons(blocks: Iterable[Block], rows: int, evolution: Evolution) -> Table:
+def fold_two_hadrons(blocks: Iterable[Block], rows: int, source: Source) -> Table:
     """A table with the fitted hadron on both sides. Blocks come in the order of their rows."""
 
     @lru_cache(maxsize=32)
     def operator(q: float, x: bytes) -> Tensor:
-        return evolution.operator(q, np.frombuffer(x)).flatten(0, 1)
+        return source.operator(q, np.frombuffer(x)).flatten(0, 1)
 
     reach = [1.0]
 
@@ -147,11 +188,13 @@ def fold_two_hadrons(blocks: Iterable[Block], rows: int, evolution: Evolution) -
                 reach.append(check_x(min(_reach(block, 0), _reach(block, 1))))
                 weights = block.weights.reshape(block.weights[:, :, 0, 0].size, -1)
                 used = [np.flatnonzero(weights.any(1)), np.flatnonzero(weights.any(0))]
-                left, right = (operator(block.q, x.tobytes())[indices(keep)] for x, keep in zip(block.x, used))
+                left, right = (
+                    operator(block.q, x.tobytes())[indices(keep)] for x, keep in zip(block.x, used)
+                )
                 dense = dense + torch.linalg.multi_dot([left.T, tensor(weights[np.ix_(*used)]), right])
             yield row, dense
 
-    mean, root = _smooth_family(evolution)
+    mean, root = source.typical()
     pieces: list[Piece] = []
     stream = dense_rows()
     row, dense = next(stream, (rows, mean))
@@ -164,25 +207,6 @@ def fold_two_hadrons(blocks: Iterable[Block], rows: int, evolution: Evolution) -
     if min(reach) == 1.0:
         raise InputError("has no weights in the bins and orders that are asked for")
     return Table(pieces, min(reach))
-
-
-def _smooth_family(evolution: Evolution) -> tuple[Tensor, Tensor]:
-    """A typical xf (input,), and a square root (input, input) of the second moments of smooth ones.
-
-    The family is x^a (1 - x)^b over ranges far wider than any fit allows. The root is invertible:
-    directions outside the family keep a small weight, so rough input is not amplified.
-    """
-    x = xgrid.NODES
-    means, roots = [], []
-    for name in flavours.NAMES[evolution.qcd.inputs]:
-        size, hardest, softest = {"u": (1.0, 2, 6), "d": (0.5, 2, 7), "g": (1.5, 2, 9)}.get(name, (0.15, 4, 13))
-        powers = [(a, b) for a in np.linspace(-0.25, 1.25, 13) for b in np.linspace(hardest, softest, 12)]
-        family = np.array([size * (x / 0.1) ** a * (1 - x) ** b for a, b in powers]).T / np.sqrt(len(powers))
-        envelope = np.linalg.norm(family, axis=1)[:, None]
-        directions, sizes, _ = np.linalg.svd(family / envelope, full_matrices=False)
-        roots.append(tensor(envelope * directions * np.maximum(sizes, 1e-5)))
-        means.append(size * (1 - x) ** ((hardest + softest) / 2))
-    return tensor(np.concatenate(means)), torch.block_diag(*roots)
 
 
 def _compress(stack: Tensor, mean: Tensor, root: Tensor) -> Bilinear:

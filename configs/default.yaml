@@ -1,0 +1,67 @@
+# The CT18 form fitted to DIS and fixed-target Drell-Yan data. It needs only pip packages.
+# This is not the CT18 fit. Every key is described in docs/configuration.md.
+
+seed: 1
+
+theory:
+  order: nnlo
+  q0: 1.295                  # GeV
+  alpha_s: 0.118             # at the Z mass
+  heavy_quarks: s-acot-chi   # or massless
+
+parametrisation:
+  form: ct18
+  degrees: {valence: 4, gluon: 3, sea: 5}
+  positivity: true           # the PDFs at Q0 stay non-negative
+  priors: {width: 1.0}       # a Gaussian around CT18NNLO on every parameter
+
+cuts: {q_min: 2.0, w_min: 3.5}
+
+# Sets are named as in nnpdf-data, and these have a built-in theory.
+# The legacy_dw variants carry nuclear uncertainties.
+datasets:
+  HERA:
+    nnpdf:
+      - HERA_CC_318GEV_EM-SIGMARED
+      - HERA_CC_318GEV_EP-SIGMARED
+      - HERA_NC_225GEV_EP-SIGMARED
+      - HERA_NC_251GEV_EP-SIGMARED
+      - HERA_NC_300GEV_EP-SIGMARED
+      - HERA_NC_318GEV_EM-SIGMARED
+      - HERA_NC_318GEV_EP-SIGMARED
+  HERA_NC_318GEV_EAVG_CHARM-SIGMARED: {variant: legacy}
+  HERA_NC_318GEV_EAVG_BOTTOM-SIGMARED: {variant: legacy}
+  BCDMS_NC_NOTFIXED_P_EM-F2: {variant: legacy_dw}
+  BCDMS_NC_NOTFIXED_D_EM-F2: {variant: legacy_dw}
+  NMC_NC_NOTFIXED_EM-F2: {variant: legacy_dw}
+  CHORUS_CC_NOTFIXED_PB_NU-SIGMARED: {variant: legacy_dw}
+  CHORUS_CC_NOTFIXED_PB_NB-SIGMARED: {variant: legacy_dw}
+  NUTEV_CC_NOTFIXED_FE_NU-SIGMARED: {variant: legacy_dw}
+  NUTEV_CC_NOTFIXED_FE_NB-SIGMARED: {variant: legacy_dw}
+  DYE605_Z0_38P8GEV_DW_PXSEC: {}
+  DYE866_Z0_800GEV_PXSEC: {}
+  DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO: {}
+
+# An interval ends where Delta chi2 plus the Tier-2 penalty reaches 100, which is read as 90% CL.
+tolerance: {kind: tier2, delta_chi2: 100, confidence: 90}
+
+sample: {train: 6000, test: 2000, around: fit}
+
+# The four quantities of Fig. 7 of arXiv:2201.06586. Partons stand for x f(x, Q).
+observables:
+  gluon: {pdf: g, x: 0.01, q: 125}
+  strange: {pdf: s, x: 0.3, q: 100}
+  d_over_u: {pdf: d / u, x: 0.3, q: 100}
+  rs: {pdf: (s + sbar) / (ubar + dbar), x: 0.023, q: 1.5}
+
+lm_scan:
+  likelihood: surrogate      # or exact; the ends are checked on the exact one either way
+  points: 21
+
+hessian: {step: 10}
+
+# Combine this fit with the two most different good fits among four metamorph forms.
+meta_combine:
+  inputs: [self, explored]
+  directions: 40
+  explore: {candidates: 4, starts: 1, keep: 2, free_points: [2, 3], x_range: [0.01, 0.55], stretch: [0.3, 0.6]}

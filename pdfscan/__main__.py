@@ -1,0 +1,3 @@
+from pdfscan.cli import main
+
+main(prog_name="pdfscan")

@@ -1,0 +1,99 @@
+"""The command group, the options that commands share, and how failures reach the user."""
+
+import functools
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from pdfscan import __version__
+from pdfscan.errors import InputError, StageError
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    sys.exit(status)
+
+
+def _terminate(number: int, _frame: object) -> None:
+    _fail("stopped by a signal; finished work is kept, and the same command goes on from there", 128 + number)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        signal.signal(signal.SIGTERM, _terminate)
+        try:
+            super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("PDFSCAN_DEBUG"):
+                raise
+            if isinstance(error, InputError | StageError):
+                _fail(str(error), 2 if isinstance(error, InputError) else 1)
+            if isinstance(error, OSError):
+                _fail(
+                    f"{error.filename or 'cannot write the results'}: {error.strerror or error}; finished work is kept",
+                    1,
+                )
+            _fail(f"unexpected {type(error).__name__}: {error} (PDFSCAN_DEBUG=1 shows where)", 1)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__)
+def main() -> None:
+    """How well data constrain parton distributions, and anything computed from them.
+
+    CONFIG is a YAML file or a bundled name such as 'default'. Start with: pdfscan run default
+    """
+
+
+def complete_config(_ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from pdfscan.stages.config import bundled_names
+
+    return [name for name in bundled_names() if typed and name.startswith(typed)] or [
+        CompletionItem(typed, type="file")
+    ]
+
+
+def with_pipeline(command: Callable[..., None]) -> Callable[..., None]:
+    """Add CONFIG and the common options, and hand the command the pipeline that they name."""
+
+    @click.argument("config", shell_complete=complete_config)
+    @click.option(
+        "--run-dir", type=click.Path(), metavar="DIR", help="The run's folder.  [default: runs/NAME]"
+    )
+    @click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change a setting, such as sample.train=1000.",
+    )
+    @click.option("--device", type=click.Choice(["cpu", "cuda"], False), default="cpu", show_default=True)
+    @click.option("--threads", type=click.IntRange(1, 4096), metavar="N", help="[default: the CPUs allotted]")
+    @functools.wraps(command)
+    def wrapper(
+        config: str,
+        run_dir: str | None,
+        settings: tuple[str, ...],
+        device: str,
+        threads: int | None,
+        **rest: Any,
+    ) -> None:
+        from pdfscan.stages.machine import Machine
+        from pdfscan.stages.pipeline import Pipeline
+
+        command(Pipeline.open(config, run_dir, settings, Machine(device, threads)), **rest)
+
+    return wrapper

@@ -1,0 +1,118 @@
+"""The seven stages, and ``run``, ``status``, ``report`` and ``submit``."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from pdfscan.cli import terminal
+from pdfscan.cli.base import main, with_pipeline
+from pdfscan.stages.names import SHARDED, STAGES
+
+if TYPE_CHECKING:
+    from pdfscan.stages.pipeline import Pipeline
+
+_PURPOSES = (
+    "Fit the data, and draw replicas around the fit.",
+    "Compute predictions and chi2 for every replica.",
+    "Train the surrogate on the truth.",
+    "Check the surrogate on the test replicas.",
+    "Run the Lagrange-multiplier scans.",
+    "Write the Hessian error set.",
+    "Combine fits and LHAPDF sets into one set.",
+)
+
+
+def _execute(pipeline: Pipeline, stage: str, force: bool = False) -> None:
+    from pdfscan.stages.pipeline import require_passed
+
+    artifact, computed = pipeline.execute(stage, force)
+    state = f"done in {artifact.manifest['seconds']:.1f} s" if computed else "up to date"
+    click.secho(f"{stage}: {state} ({artifact.folder})", bold=True)
+    terminal.show(stage, artifact.summary)
+    require_passed(artifact)
+
+
+def _shard(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,6})", text)) or int(found[1]) >= int(found[2]):
+        raise click.BadParameter("write I/N with 0 <= I < N, such as 0/4")
+    return int(found[1]), int(found[2])
+
+
+@main.command()
+@with_pipeline
+def run(pipeline: Pipeline) -> None:
+    """Run every stage that is missing or stale, then write the report."""
+    from pdfscan.stages.report import write_report
+
+    pipeline.require_files(STAGES)
+    for stage in STAGES:
+        _execute(pipeline, stage)
+    click.secho(f"report: {write_report(pipeline, only_if_changed=True)}", bold=True)
+
+
+def _add_stage(stage: str, purpose: str) -> None:
+    @click.option("--force", is_flag=True, help="Write a new version even if the stage is up to date.")
+    def command(pipeline: Pipeline, force: bool, shard: tuple[int, int] | None = None) -> None:
+        if shard is None:
+            _execute(pipeline, stage, force)
+        else:
+            pipeline.execute_shard(stage, shard)
+            click.echo(
+                f"{stage}: shard {shard[0]}/{shard[1]} is done; run the command without --shard to gather"
+            )
+
+    option = click.option(
+        "--shard", metavar="I/N", callback=_shard, help="Do only the I-th of N shares of the work."
+    )
+    main.command(stage, help=purpose)(with_pipeline(option(command) if stage in SHARDED else command))
+
+
+for _stage, _purpose in zip(STAGES, _PURPOSES):
+    _add_stage(_stage, _purpose)
+
+
+@main.command()
+@with_pipeline
+def status(pipeline: Pipeline) -> None:
+    """Show which stages are current, stale, damaged or missing."""
+    from pdfscan.stages.submit import shard_progress
+
+    statuses = pipeline.statuses()
+    rows = []
+    for stage, found in statuses.items():
+        notes = [found.reason] if found.reason else []
+        for count, missing in shard_progress(pipeline, stage, statuses).items():
+            notes.append(
+                f"missing shards of {count}: {', '.join(map(str, missing))}"
+                if missing
+                else f"all {count} shards wait to be gathered"
+            )
+        rows.append(
+            [stage, found.state, found.artifact.folder.name if found.artifact else "", "; ".join(notes)]
+        )
+    terminal.table(["stage", "state", "version", ""], rows, numeric=False)
+
+
+@main.command()
+@with_pipeline
+def report(pipeline: Pipeline) -> None:
+    """Write one self-contained HTML page from the saved results."""
+    from pdfscan.stages.report import write_report
+
+    click.echo(f"report: {write_report(pipeline)}")
+
+
+@main.command()
+@with_pipeline
+@click.option("--scheduler", type=click.Choice(["slurm", "htcondor"], False), required=True)
+@click.option("--dry-run", is_flag=True, help="Only write the scripts.")
+def submit(pipeline: Pipeline, scheduler: str, dry_run: bool) -> None:
+    """Submit the work that is left as batch jobs."""
+    from pdfscan.stages.submit import submit_jobs
+
+    click.echo(submit_jobs(pipeline, scheduler, dry_run))

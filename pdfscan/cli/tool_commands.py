@@ -1,0 +1,118 @@
+"""The commands beside the pipeline: ``scan``, ``predict``, ``impact``, ``download``, ``init`` and ``schema``."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pdfscan.cli import terminal
+from pdfscan.cli.base import complete_config, main, with_pipeline
+from pdfscan.errors import InputError
+
+if TYPE_CHECKING:
+    from pdfscan.stages.pipeline import Pipeline
+
+_JSON = click.option(
+    "--json", "output", type=click.Path(dir_okay=False, path_type=Path), help="Write the full result here."
+)
+
+
+@main.command()
+@with_pipeline
+@click.argument("what")
+@click.option("--x", type=float, help="The x of the partons in the expression.")
+@click.option("--q", type=float, help="Their scale in GeV.")
+@click.option(
+    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the scan as FILE.png and FILE.pdf."
+)
+@_JSON
+def scan(
+    pipeline: Pipeline, what: str, x: float | None, q: float | None, plot: Path | None, output: Path | None
+) -> None:
+    """Scan one quantity without editing YAML. The run is not changed.
+
+    WHAT is an expression in PDFs, such as 'd/u', the name of an observable, or a definition in
+    YAML, such as '{process: hh, sqrt_s: 13000}'.
+    """
+    from pdfscan.api import Fit
+    from pdfscan.storage import save_json
+    from pdfscan.textfiles import parse_yaml
+
+    fit = Fit(pipeline)
+    result = fit.scan(parse_yaml(what, "WHAT") if what.lstrip().startswith("{") else what, x=x, q=q)
+    terminal.show("lm-scan", {"scans": {what: result}, **result})
+    if output:
+        save_json(output, result)
+    if plot:
+        fit.plot(result, plot)
+
+
+@main.command()
+@with_pipeline
+@click.option("--pdf", required=True, metavar="SET[/MEMBER]", help="A name, a folder or a .tar.gz.")
+@_JSON
+def predict(pipeline: Pipeline, pdf: str, output: Path | None) -> None:
+    """Compute predictions, chi2 and observables for any PDF set."""
+    from pdfscan.api import predict_with
+    from pdfscan.storage import save_json
+
+    result = predict_with(pipeline, pdf)
+    if output:
+        save_json(output, result)
+    terminal.show("predict", result)
+
+
+@main.command()
+@click.argument("base", shell_complete=complete_config)
+@click.argument("new", shell_complete=complete_config)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="[default: impact/ in the new run's folder]",
+)
+def impact(base: str, new: str, out: Path | None) -> None:
+    """Compare two finished runs, each given as its folder or its configuration."""
+    from pdfscan.stages.impact import compare
+
+    result, folder = compare(base, new, out)
+    terminal.show("impact", result)
+    click.echo(f"impact: {folder / 'impact.html'}")
+
+
+@main.command()
+@with_pipeline
+@click.option("--pdf", "sets", multiple=True, metavar="NAME", help="Also fetch this LHAPDF set.")
+def download(pipeline: Pipeline, sets: tuple[str, ...]) -> None:
+    """Fetch the public grids, tables and PDF sets that a configuration needs."""
+    from pdfscan.data.files import download_folder
+    from pdfscan.stages.download import download_missing
+
+    count = download_missing(pipeline, sets)
+    click.echo(f"fetched {count} files into {download_folder()}" if count else "all files are present")
+
+
+@main.command()
+@click.argument("name", shell_complete=complete_config)
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+def init(name: str, file: Path | None) -> None:
+    """Write a commented copy of a bundled configuration, by default as NAME.yaml."""
+    from pdfscan.stages.config import bundled_text
+
+    text, file = bundled_text(name), file or Path(f"{name}.yaml")
+    try:
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise InputError(f"{file} exists already, and is left as it is") from None
+    click.echo(f"wrote {file}")
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON schema of a configuration, for editors."""
+    from pdfscan.stages.config.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=1))

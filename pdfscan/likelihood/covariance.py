@@ -1,0 +1,100 @@
+"""The covariance of the data, with the t0 treatment of multiplicative errors."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from pdfscan.data.measurement import Measurement
+from pdfscan.errors import InputError
+from pdfscan.tensors import tensor, zeros
+
+#: A point whose variance, given the points before it, is a smaller share than this repeats them.
+_SINGULAR = 1e-13
+
+
+def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
+    """The errors (point, source), with each multiplicative one rescaled by prediction / data."""
+    if t0 is None:
+        return measurement.errors
+    ratio = np.divide(t0, measurement.values, out=np.ones(len(t0)), where=measurement.values != 0)
+    return measurement.errors * np.where(measurement.multiplicative, ratio[:, None], 1)
+
+
+def shared_columns(measurements: Sequence[Measurement], errors: Sequence[np.ndarray]) -> np.ndarray:
+    """``errors`` of the correlated sources as one matrix (point of any set, source)."""
+    place = {
+        name: k for k, name in enumerate(dict.fromkeys(n for one in measurements for n in one.shared if n))
+    }
+    blocks = []
+    for measurement, own in zip(measurements, errors):
+        blocks.append(np.zeros((len(measurement), len(place))))
+        for name, column in zip(measurement.shared, own.T):
+            if name:
+                blocks[-1][:, place[name]] += column
+    return np.concatenate(blocks)
+
+
+class Covariance:
+    """Sets are addressed by their position in ``measurements``. ``t0`` (point,) runs over all of them."""
+
+    def __init__(self, measurements: Mapping[str, Measurement], t0: np.ndarray | None) -> None:
+        self.names, self.measurements = list(measurements), list(measurements.values())
+        starts = np.cumsum([0, *map(len, self.measurements)])
+        self.spans = [slice(int(low), int(high)) for low, high in zip(starts, starts[1:])]
+        self._errors = [
+            t0_errors(one, None if t0 is None else t0[span])
+            for one, span in zip(self.measurements, self.spans)
+        ]
+        sources = [set(one.shared) - {""} for one in self.measurements]
+        self._linked = np.array([[bool(first & second) for second in sources] for first in sources])
+
+    def groups(self, sets: Sequence[int]) -> list[tuple[int, ...]]:
+        """Split ``sets`` into groups that share no source with each other."""
+        count, labels = connected_components(self._linked[np.ix_(sets, sets)], directed=False)
+        return [tuple(k for k, label in zip(sets, labels) if label == group) for group in range(count)]
+
+    def variance(self, index: int) -> np.ndarray:
+        """The uncorrelated variance of a set's points."""
+        return (self._errors[index][:, self.measurements[index].shared == ""] ** 2).sum(1)
+
+    def _correlated(self, sets: Sequence[int]) -> Tensor:
+        return tensor(shared_columns([self.measurements[k] for k in sets], [self._errors[k] for k in sets]))
+
+    def whiten(self, sets: Sequence[int], columns: Tensor) -> Tensor:
+        """W ``columns`` (point, n), where W^T W is the inverse of the covariance of ``sets``."""
+        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self._correlated(sets)
+        given = [self.measurements[k].covariance for k in sets]
+        if (
+            all(matrix is None for matrix in given)
+            and 3 * sources.shape[1] < len(variance)
+            and variance.min() > 0
+        ):
+            scale = variance.rsqrt()[:, None]
+            directions, sizes, _ = torch.linalg.svd(scale * sources, full_matrices=False)
+            columns = scale * columns
+            return columns - directions @ ((1 - (1 + sizes**2).rsqrt())[:, None] * (directions.T @ columns))
+        sizes = [len(self.measurements[k]) for k in sets]
+        matrix = torch.block_diag(
+            *(zeros(n, n) if own is None else tensor(own) for n, own in zip(sizes, given))
+        )
+        matrix.addmm_(sources, sources.T).diagonal().add_(variance)
+        root, failed = torch.linalg.cholesky_ex(matrix)
+        if failed or (root.diagonal() ** 2 < _SINGULAR * matrix.diagonal()).any():
+            names = " and ".join(self.names[k] for k in sets)
+            raise InputError(f"the covariance of {names} is not positive definite")
+        return torch.linalg.solve_triangular(root, columns, upper=False)
+
+    def errors(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The error of each point that no shift can absorb, and its total error."""
+        given = self.measurements[index].covariance
+        own = self.variance(index) + (0 if given is None else given.diagonal())
+        return np.sqrt(own), np.sqrt(own + self._correlated([index]).square().sum(1).cpu().numpy())
+
+    def shifts(self, index: int, residuals: Tensor) -> Tensor:
+        """How far the best-fit correlated errors move each point, given ``residuals`` = data - theory."""
+        sources = self._correlated([index])
+        white = self.whiten([index], torch.cat([residuals[:, None], sources], 1))
+        return sources @ (white[:, 1:].T @ white[:, 0])

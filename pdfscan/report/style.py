@@ -1,0 +1,127 @@
+"""What all plots share."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+#: Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+)
+GREY = "#8a8a8a"
+_SYMBOLS = {"uv": "u_v", "dv": "d_v", "valence": "V", "sea": "S", "gluon": "g"}
+_STYLE = {
+    "font.size": 10,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.titlesize": 10,
+    "figure.titlesize": 10,
+    "axes.formatter.limits": (-4, 5),
+    "axes.formatter.useoffset": False,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.top": True,
+    "ytick.right": True,
+    "pdf.fonttype": 42,
+}
+
+
+def text(words: str, width: int = 70) -> str:
+    """Users' text as a label: on one line, shortened, and never read as mathematics."""
+    words = " ".join(str(words).split())
+    words = words if len(words) <= width else words[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return (" " * words.startswith("_")) + words.replace("$", r"\$")
+
+
+def symbol(flavour: str) -> str:
+    """A flavour in mathematical notation, without the dollars."""
+    return rf"\bar{{{flavour[0]}}}" if flavour.endswith("bar") else _SYMBOLS.get(flavour, flavour)
+
+
+def numbers(values: Any) -> np.ndarray:
+    """Saved values as an array, with NaN for null."""
+    return np.array(values, dtype=float)
+
+
+@contextmanager
+def figure(
+    path: Path,
+    panels: int = 1,
+    columns: int = 3,
+    size: tuple[float, float] = (3.7, 2.9),
+    title: str = "",
+    pdf: bool = True,
+) -> Iterator[list[Axes]]:
+    """Axes to draw on. The figure is then saved as ``path`` with .png and with .pdf added."""
+    columns = min(columns, panels)
+    rows = -(-panels // columns)
+    with mpl.rc_context(_STYLE), np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # Letters that the font lacks, and empty ranges.
+        canvas = Figure((size[0] * columns, size[1] * rows + 0.25 * bool(title)), layout="constrained")
+        axes = [canvas.add_subplot(rows, columns, k + 1) for k in range(panels)]
+        if title:
+            canvas.suptitle(title)
+        yield axes
+        canvas.savefig(f"{path}.png", dpi=140)
+        if pdf:
+            canvas.set_layout_engine("none")
+            canvas.savefig(f"{path}.pdf", metadata={"CreationDate": None})
+
+
+def x_axis(axes: Axes, x: Sequence[float] | np.ndarray) -> None:
+    """An axis in x that is logarithmic at small x and opens up at large x."""
+    axes.set_xscale("function", functions=(_stretched, _unstretched))
+    candidates = {
+        1e-7: "$10^{-7}$",
+        1e-5: "$10^{-5}$",
+        1e-3: "$10^{-3}$",
+        1e-2: "0.01",
+        0.1: "0.1",
+        0.3: "0.3",
+        0.6: "0.6",
+    }
+    ticks = {at: label for at, label in candidates.items() if 0.99 * x[0] <= at <= 1.01 * x[-1]}
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set(xlim=(x[0], x[-1]), xlabel="$x$")
+
+
+_TABLE = np.geomspace(1e-10, 2, 4000)
+
+
+def _stretched(x: Any) -> Any:
+    return np.log(np.maximum(x, 1e-10)) + 5 * np.asarray(x)
+
+
+def _unstretched(y: Any) -> Any:
+    return np.interp(y, _stretched(_TABLE), _TABLE)
+
+
+def band(axes: Axes, x: Any, curves: Any, colour: str, label: str, filled: bool = True) -> None:
+    """``curves`` are the central value and the two edges."""
+    central, low, high = numbers(curves)
+    if filled:
+        axes.fill_between(x, low, high, color=colour, alpha=0.3, linewidth=0, label=label)
+    else:
+        axes.plot(x, low, x, high, color=colour, linestyle="--", linewidth=1)
+        axes.plot([], [], color=colour, linestyle="--", linewidth=1, label=label)
+    axes.plot(x, central, color=colour, linewidth=1)
+
+
+def ratio_range(axes: Axes, ratios: Any) -> None:
+    """Limits that show the usual width of bands around 1, not their widest part."""
+    deviations = np.abs(numbers(ratios) - 1).ravel()
+    deviations = deviations[np.isfinite(deviations)]
+    half = float(np.clip(1.6 * np.percentile(deviations, 85), 0.02, 1.2)) if len(deviations) else 1.0
+    axes.set_ylim(1 - half, 1 + half)

@@ -1,0 +1,120 @@
+"""What all sections of the configuration share: strictness, lists of one, and names of files."""
+
+import difflib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator, model_validator
+from pydantic_core import PydanticCustomError
+
+Item = TypeVar("Item")
+
+
+class Located(str):
+    """Text from a configuration file, which remembers that file's folder."""
+
+    folder: Path | None = None
+
+
+class DataFile(str):
+    """A file: an absolute path, or a name to look up in the data folders."""
+
+
+class SetName(str):
+    """A PDF set: an absolute path, or a name to look up."""
+
+
+def _resolver(kind: type[str]) -> WrapValidator:
+    def resolve(value: Any, check: Callable[[Any], str]) -> str:
+        text = check(value)
+        folder = getattr(value, "folder", None) or Path.cwd()
+        path = folder / Path(text).expanduser()
+        reserved = kind is SetName and text in ("self", "explored")
+        return kind(path.resolve() if not reserved and path.exists() else text)
+
+    return WrapValidator(resolve)
+
+
+def _argument(value: Any, check: Callable[[Any], str]) -> str:
+    """A word of a command. If it names a file beside the configuration, that file is meant."""
+    text = check(value)
+    path = (getattr(value, "folder", None) or Path.cwd()) / text
+    return (
+        DataFile(path.absolute())
+        if len(text) < 200 and not Path(text).is_absolute() and path.is_file()
+        else text
+    )
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+File = Annotated[str, Field(min_length=1, max_length=1000), _resolver(DataFile)]
+PdfName = Annotated[str, Field(min_length=1, max_length=1000), _resolver(SetName)]
+Argument = Annotated[str, WrapValidator(_argument)]
+#: A list, which may be written as its only item.
+Many = Annotated[list[Item], BeforeValidator(_listed, json_schema_input_type=Any)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=1e-8, lt=1)]
+Confidence = Annotated[float, Field(ge=10, lt=100)]
+Index = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Flavour = Literal[
+    "g", "u", "d", "s", "c", "b", "ubar", "dbar", "sbar", "cbar", "bbar", "uv", "dv", "valence", "sea"
+]
+Order = Literal["lo", "nlo", "nnlo"]
+
+
+def refuse(key: str, message: str) -> PydanticCustomError:
+    """An error about ``key`` of the section that is being checked."""
+    return PydanticCustomError("setting", "{message}", {"key": key, "message": message})
+
+
+def suggestion(word: str, choices: Any) -> str:
+    close = difflib.get_close_matches(
+        word.lower().replace("-", "_"), [choice.lower() for choice in choices], 1
+    )
+    return next((f"; did you mean '{choice}'?" for choice in choices if [choice.lower()] == close), "")
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    yield get_origin(annotation) or annotation
+    if get_origin(annotation) not in (Literal, dict):
+        for argument in get_args(annotation):
+            yield from _kinds(argument)
+
+
+class Section(BaseModel):
+    """Frozen and strict about keys. Choices may be written in any letter case."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: Any) -> Any:
+        if data is True:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        tidy = {}
+        for key, value in data.items():
+            if key not in cls.model_fields:
+                raise refuse(str(key), "unknown key" + suggestion(str(key), cls.model_fields))
+            kinds = list(_kinds(cls.model_fields[key].annotation))
+            if isinstance(value, bool) and bool not in kinds and (int in kinds or float in kinds):
+                raise refuse(key, "must be a number")
+            if Literal in kinds and isinstance(value, str):
+                value = value.lower()
+            elif Literal in kinds and isinstance(value, list):
+                value = [item.lower() if isinstance(item, str) else item for item in value]
+            tidy[key] = value
+        return tidy

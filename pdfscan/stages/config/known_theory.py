@@ -1,0 +1,45 @@
+"""The built-in theory of the ``nnpdf-data`` sets that have one, by their names."""
+
+import re
+from typing import Any
+
+_LEPTONS = {"EP": "e+", "EM": "e-", "EAVG": "average", "NU": "nu", "NB": "nubar"}
+#: Protons per nucleon. NuTeV's is that of its steel target.
+_TARGETS = {"P": 1.0, "D": 0.5, "PB": 82 / 208, "FE": 23.403 / 49.618}
+
+
+def _ratio(top: dict[str, Any], bottom: dict[str, Any]) -> dict[str, Any]:
+    return {"operation": "ratio", "operands": [top, bottom]}
+
+
+def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
+    """With ``massive_nnlo``, dimuons get the K-factors for charm-mass effects that nnpdf-data ships."""
+    dis, drell_yan = {"process": "dis"}, {"process": "drell_yan"}
+    if found := re.fullmatch(r"HERA_(NC|CC)_\d+GEV_(EP|EM|EAVG)(?:_(CHARM|BOTTOM))?-SIGMARED", name):
+        return dis | {
+            "current": found[1],
+            "quantity": "reduced",
+            "lepton": _LEPTONS[found[2]],
+            "heavy": found[3],
+        }
+    if found := re.fullmatch(r"(?:BCDMS|SLAC|NMC)_NC_\w+_(P|D)_EM-(F2|SIGMARED)(?:-HEPDATA)?", name):
+        return dis | {
+            "quantity": "f2" if found[2] == "F2" else "reduced",
+            "proton_fraction": _TARGETS[found[1]],
+        }
+    if found := re.fullmatch(r"(CHORUS|NUTEV)_CC_NOTFIXED_(PB|FE)_(NU|NB)-SIGMARED", name):
+        kind = {"quantity": "neutrino"} if found[1] == "CHORUS" else {"quantity": "dimuon", "heavy": "charm"}
+        if found[1] == "NUTEV" and massive_nnlo:
+            kind["k_factors"] = f"cfactors/CF_MAS_NUTEV_CC_{found[3]}_FE_SIGMARED.dat"
+        return (
+            dis
+            | kind
+            | {"current": "cc", "lepton": _LEPTONS[found[3]], "proton_fraction": _TARGETS[found[2]]}
+        )
+    return {
+        "NMC_NC_NOTFIXED_EM-F2": _ratio(dis | {"proton_fraction": 0.5}, dis),
+        "EMC_NC_250GEV_EM-F2C": dis | {"heavy": "charm", "proton_fraction": 0.5},
+        "DYE605_Z0_38P8GEV_DW_PXSEC": drell_yan | {"quantity": "s_tau_y", "proton_fraction": 0.5},
+        "DYE866_Z0_800GEV_PXSEC": drell_yan | {"quantity": "m3_y"},
+        "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO": _ratio(drell_yan | {"proton_fraction": 0.5}, drell_yan),
+    }.get(name)

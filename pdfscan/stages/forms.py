@@ -1,0 +1,120 @@
+"""Build the parametrisation and its priors from the settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from pdfscan.data import fantomas_card
+from pdfscan.errors import InputError, naming
+from pdfscan.partons import ct18, metamorph
+from pdfscan.partons.form import Affine, Declaration, Form
+from pdfscan.partons.metamorph import Metamorph
+from pdfscan.stages.config import Config
+from pdfscan.stages.config.fit import MetamorphSettings, Prior
+from pdfscan.stages.config.references import locate
+from pdfscan.tensors import tensor
+
+#: Free control points of a proton shape that the settings do not describe.
+_PROTON = MetamorphSettings(stretch=0.5, free=[0.03, 0.15, 0.4])
+
+
+@dataclass(frozen=True)
+class FormWithPriors:
+    form: Form
+    centre: Tensor
+    precision: Tensor
+
+
+def _metamorph(name: str, settings: MetamorphSettings, hadron: str) -> Metamorph:
+    if settings.b is None:
+        if hadron != "proton" or len(settings.fixed) + len(settings.free) < 2:
+            raise InputError("needs the carrier's power 'b'")
+        shape = metamorph.like_ct18(name, settings.stretch, settings.fixed, settings.free)
+    else:
+        free = zip(settings.free, settings.values or [0.0] * len(settings.free))
+        points = sorted([*((x, None) for x in settings.fixed), *free], key=lambda point: point[0])
+        shape = Metamorph(settings.b, settings.c, settings.stretch, tuple(points))
+    return replace(shape, x_range=settings.x_range, momentum=settings.momentum).raised(settings.new)
+
+
+def configured_metamorphs(config: Config) -> dict[str, Metamorph]:
+    settings = config.parametrisation
+    if settings.card:
+        return fantomas_card.read(locate(settings.card))
+    names = metamorph.SHAPES[settings.hadron]
+    if unknown := set(settings.metamorphs) - set(names):
+        raise InputError(f"metamorphs.{unknown.pop()}: a {settings.hadron} has the shapes {', '.join(names)}")
+    shapes = {}
+    for name in names:
+        with naming(f"metamorphs.{name}"):
+            shapes[name] = _metamorph(name, settings.metamorphs.get(name, _PROTON), settings.hadron)
+    return shapes
+
+
+def _declaration(config: Config, metamorphs: Mapping[str, Metamorph] | None) -> Declaration:
+    """The form with the theory parameters, before the settings on single parameters."""
+    settings = config.parametrisation
+    if metamorphs is None and settings.form == "ct18":
+        declaration = ct18.declare(dict(settings.degrees))
+    else:
+        shapes = metamorphs or configured_metamorphs(config)
+        declaration = metamorph.declare(settings.hadron, shapes, settings.coefficient_limit)
+    if clash := set(config.theory_parameters) & set(declaration.start):
+        raise InputError(f"the theory parameter '{clash.pop()}' has the name of one of the form's")
+    extra = {name: parameter.start for name, parameter in config.theory_parameters.items()}
+    return replace(declaration, start={**declaration.start, **extra})
+
+
+def _require_known(key: str, names: object, declaration: Declaration) -> None:
+    if unknown := [name for name in names if name not in declaration.start]:  # type: ignore[attr-defined]
+        raise InputError(f"{key}: no parameter '{unknown[0]}'; this form has {', '.join(declaration.start)}")
+
+
+def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None) -> FormWithPriors:
+    """The configured form or, given ``metamorphs``, a candidate that takes over what applies to it."""
+    settings = config.parametrisation
+    with naming("parametrisation"):
+        plain = _declaration(config, metamorphs)
+        if metamorphs is None:
+            for key in ("start", "fixed", "tied", "free", "limits"):
+                _require_known(key, getattr(settings, key), plain)
+            _require_known("priors.parameters", settings.priors.parameters, plain)
+        known = set(plain.start)
+        released = {*settings.free, *settings.tied, *settings.fixed}
+        fixed = {name: value for name, value in plain.fixed.items() if name not in released}
+        fixed |= {name: one.fixed for name, one in config.theory_parameters.items() if one.fixed is not None}
+        fixed |= {name: value for name, value in settings.fixed.items() if name in known}
+        tied = {name: other for name, other in plain.tied.items() if name not in released}
+        tied |= {
+            name: other
+            for name, other in settings.tied.items()
+            if metamorphs is None or {name, other} <= known
+        }
+        bounds = [
+            Affine({name: sign}, -sign * limit)
+            for name, limits in settings.limits.items()
+            for sign, limit in zip((1.0, -1.0), limits)
+            if name in known
+        ]
+        start = {**plain.start, **(settings.start if metamorphs is None else {})}
+        form = Form(
+            replace(plain, start=start, fixed=fixed, tied=tied, bounds=[*plain.bounds, *bounds]),
+            settings.positivity,
+        )
+    centres, precisions = [], []
+    for name in form.names:
+        theory = config.theory_parameters.get(name)
+        prior = settings.priors.parameters.get(name, theory.prior if theory else Prior())
+        width = prior.width or (None if theory else settings.priors.width)
+        centres.append(plain.start[name] if prior.centre is None else prior.centre)
+        precisions.append(1 / width if width else 0.0)
+    return FormWithPriors(form, tensor(centres), tensor(precisions))
+
+
+def generating_form(config: Config, parameters: Mapping[str, float]) -> Form:
+    """A form whose ``start`` is the declared one, changed by ``parameters``. It makes pseudo-data."""
+    plain = _declaration(config, None)
+    _require_known("parameters", parameters, plain)
+    tied = {name: other for name, other in plain.tied.items() if name not in parameters}
+    return Form(replace(plain, start={**plain.start, **parameters}, fixed={}, tied=tied), False)

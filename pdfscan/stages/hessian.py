@@ -1,0 +1,71 @@
+"""The ``hessian`` stage: eigenvector sets of the fit, written as an LHAPDF 6 set."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from pdfscan.ensembles.evolved import Knots, tabulate
+from pdfscan.ensembles.lhapdf_write import write_set
+from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.likelihood.total import TOTAL
+from pdfscan.partons import xgrid
+from pdfscan.partons.form import Form
+from pdfscan.report import set_plots
+from pdfscan.stages.approximations import approximations
+from pdfscan.stages.fitted import Fitted
+from pdfscan.stages.pipeline import Job
+from pdfscan.stages.problem import Problem
+from pdfscan.stages.tables_out import write_csv
+from pdfscan.storage import save_arrays, slug
+from pdfscan.tensors import array
+
+
+def hessian_set(problem: Problem, form: Form, members: Tensor, name: str, description: str) -> PdfSet:
+    """``members`` are a centre and pairs of ends at the configuration's tolerance."""
+    knots = Knots.covering(xgrid.X_MIN, problem.evolution.qcd.edges)
+    plain = tabulate(form, members, problem.evolution, knots, problem.config.parametrisation.hadron)
+    text = ". ".join([f"pdfscan: {description}, at {problem.tolerance}", *approximations(problem.config)])
+    return replace(
+        plain, name=name, confidence=problem.tolerance.confidence, info=plain.info | {"SetDesc": text}
+    )
+
+
+def run(job: Job) -> dict[str, Any]:
+    fitted = Fitted(job.config, job.inputs)
+    problem, found = fitted.problem, fitted.eigenvectors
+    name = job.config.hessian.name or f"{slug(job.config.name)}_hessian"
+    pdf_set = hessian_set(
+        problem, problem.form, found.members, name, f"Hessian set of the fit '{job.config.name}'"
+    )
+    write_set(job.folder, pdf_set)
+    save_arrays(
+        job.folder / "members.npz",
+        {"names": np.array(problem.form.names), "parameters": array(found.members)},
+    )
+    rows = ([member, *values] for member, values in enumerate(found.members.tolist()))
+    write_csv(job.folder / "members.csv", ["member", *problem.form.names], rows)
+    set_plots.draw_sets(
+        job.folder / "pdfs", [pdf_set], problem.config.parametrisation.hadron, problem.evolution.qcd.q0
+    )
+    ends = [
+        {"status": status, "delta_chi2": delta, "measure": measure}
+        for status, delta, measure in zip(
+            found.status, found.change[:, TOTAL].tolist(), found.measure.tolist()
+        )
+    ]
+    failed = [k + 1 for k, status in enumerate(found.status) if status == "failed"]
+    return {
+        "set": name,
+        "members": len(pdf_set),
+        "tolerance": str(problem.tolerance),
+        "step": job.config.hessian.step,
+        "checked": fitted.checked,
+        "directions": [
+            {"eigenvalue": value, "plus": plus, "minus": minus}
+            for value, plus, minus in zip(found.eigenvalues.tolist(), ends[::2], ends[1::2])
+        ],
+        "failure": f"the tolerance was not found for member {failed[0]}" if failed else None,
+        "approximations": approximations(job.config),
+    }

@@ -1,0 +1,5 @@
+"""The stages' names. The command line needs them before anything else is imported."""
+
+STAGES = ("sample", "compute-truth", "train", "validate", "lm-scan", "hessian", "meta-combine")
+#: The stages that take ``--shard``.
+SHARDED = ("compute-truth", "train", "lm-scan", "meta-combine")

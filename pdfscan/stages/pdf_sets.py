@@ -1,0 +1,28 @@
+"""Load the PDF sets that settings name."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from pdfscan.ensembles.lhapdf_read import read_set
+from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.stages.config.fit import PdfInput
+from pdfscan.stages.config.references import locate
+from pdfscan.storage import file_digest
+
+
+@lru_cache(maxsize=4)
+def _read(
+    path: Path,
+    _content: str,
+    only: int | None,
+    members: int | None,
+    kind: str | None,
+    confidence: float | None,
+) -> PdfSet:
+    return read_set(path, only, members, ErrorType=kind, ErrorConfLevel=confidence)
+
+
+def load_set(entry: PdfInput, only: int | None = None) -> PdfSet:
+    """The whole set, or member ``only``."""
+    path = locate(entry.set)
+    return _read(path, file_digest(path), only, entry.members, entry.error_type, entry.confidence)

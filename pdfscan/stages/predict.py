@@ -1,0 +1,94 @@
+"""Predictions, chi2 and observables for a member of any PDF set, evolved from the configuration's Q0."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdfscan.ensembles.evolved import SetState
+from pdfscan.errors import InputError, naming
+from pdfscan.stages.approximations import approximations, pseudodata_sets
+from pdfscan.stages.config import terms
+from pdfscan.stages.config.fit import PdfInput
+from pdfscan.stages.config.references import find, require_files
+from pdfscan.stages.formulas import Formulas
+from pdfscan.stages.pdf_sets import load_set
+from pdfscan.stages.pipeline import Pipeline
+from pdfscan.stages.problem import Problem
+from pdfscan.tensors import array
+from pdfscan.theory.observables import Observables
+
+
+def _member(pdf: str) -> tuple[PdfInput, int]:
+    found = re.fullmatch(r"(.+)/(\d+)", pdf)
+    name, member = (found[1], int(found[2])) if found and not Path(pdf).exists() else (pdf, 0)
+    if not name or not find((entry := PdfInput(set=name)).set):
+        raise InputError(
+            f"no PDF set '{name}' was found; 'pdfscan download CONFIG --pdf NAME' fetches public ones"
+        )
+    return entry, member
+
+
+def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
+    """chi2 is the data's alone. Its t0 is the set's own prediction, and theory parameters are zero."""
+    config = pipeline.config
+    needed = {key: value for key, value in pipeline.settings("sample").items() if key != "sample"}
+    require_files(needed | {"observables": config.observables}, shlex.join(pipeline.arguments))
+    problem = Problem(config)
+    with naming("--pdf"):
+        entry, member = _member(pdf)
+        pdf_set = load_set(entry, member)
+        if (hadron := pdf_set.hadron()) != config.parametrisation.hadron:
+            raise InputError(
+                f"by its valence sums {pdf_set.name} is a {hadron}, but the configuration's hadron is a {config.parametrisation.hadron}"
+            )
+        state = SetState(pdf_set, problem.evolution.qcd)
+        _ = state.grid
+    result: dict[str, Any] = {
+        "pdf": f"{pdf_set.name}/{member}",
+        "chi2": 0.0,
+        "points": 0,
+        "datasets": {},
+        "observables": {},
+    }
+    if config.datasets:
+        for name, built in problem.theory.items():
+            with naming(f"datasets.{name}"):
+                pdf_set.check_x(built.table.x_min)
+        predictor = problem.predictor(state.mixing)
+        theory = array(predictor.predictions(state).value[0])
+        covariance = problem.covariance(theory)
+        total, own = problem.data_term(predictor, covariance).chi2(state, None)
+        result |= {"chi2": float(total), "points": len(theory)}
+        for name, chi2, span in zip(problem.names, own[0].tolist(), covariance.spans):
+            result["datasets"][name] = {
+                "chi2": chi2,
+                "points": len(theory[span]),
+                "predictions": theory[span].tolist(),
+            }
+            result["datasets"][name]["pseudodata"] = name in pseudodata_sets(config)
+    formulas = Formulas(problem, config.all_observables)
+    own_formulas = {
+        name: formulas.all(name)
+        for name, one in config.observables.items()
+        if not isinstance(one, terms.Parameter | terms.Learned)
+    }
+    if own_formulas:
+        observables = Observables(
+            [one for own in own_formulas.values() for one in own], problem.evolution, state.mixing
+        )
+        with naming("observables"):
+            pdf_set.check_x(observables.x_min)
+        parts = np.split(
+            array(observables(state).value[0]), np.cumsum([len(own) for own in own_formulas.values()])
+        )
+        result["observables"] = {name: values.tolist() for name, values in zip(own_formulas, parts)}
+    theory_settings = {"AlphaS_MZ": config.theory.alpha_s, "OrderQCD": problem.evolution.qcd.loops - 1}
+    result["warnings"] = [
+        f"{pdf_set.name} has {key} = {pdf_set.info[key]:g}, but it is evolved with {value:g}"
+        for key, value in theory_settings.items()
+        if abs(pdf_set.info.get(key, value) - value) > 5e-5
+    ]
+    return result | {"approximations": approximations(config, observables=True)}

@@ -1,0 +1,135 @@
+"""Everything that a configuration defines, built when it is first needed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from pdfscan.data.measurement import Measurement
+from pdfscan.errors import InputError, naming
+from pdfscan.jet import Jet
+from pdfscan.likelihood.covariance import Covariance
+from pdfscan.likelihood.gaussian import Gaussian
+from pdfscan.likelihood.tolerance import Tolerance
+from pdfscan.likelihood.total import DataTerm, Likelihood
+from pdfscan.likelihood.xfitter_chi2 import XFitterChi2
+from pdfscan.partons.evolution import Evolution, Qcd, Source
+from pdfscan.progress import progress
+from pdfscan.stages import datasets, forms
+from pdfscan.stages.config import Config
+from pdfscan.stages.theory_tables import ORDERS, Built, TableBuilder
+from pdfscan.tensors import array
+from pdfscan.theory.model import Components, Operation, Predictor, exact_components
+from pdfscan.theory.tables import Table
+
+MAX_TOTAL_POINTS = 50_000
+
+
+class Problem:
+    def __init__(self, config: Config) -> None:
+        self.config, theory = config, config.theory
+        self.names = list(config.datasets)
+        self.tolerance = Tolerance(**dict(config.tolerance))
+        loops, q_min = ORDERS.index(theory.order) + 1, theory.q_min or theory.q0
+        self.evolution = Evolution(
+            Qcd(loops, theory.q0, theory.alpha_s, theory.mz, theory.mc, theory.mb, q_min)
+        )
+        self.model = forms.build_form(config)
+        self.form = self.model.form
+
+    @cached_property
+    def selected(self) -> dict[str, datasets.Selected | None]:
+        found = {}
+        for name in progress(self.names, "data"):
+            with naming(f"datasets.{name}"):
+                found[name] = datasets.read_dataset(name, self.config)
+        if (total := sum(len(one.measurement) for one in found.values() if one)) > MAX_TOTAL_POINTS:
+            raise InputError(f"datasets: {total} points are more than the limit of {MAX_TOTAL_POINTS}")
+        return found
+
+    def build_theory(self, source: Source, varied: str | None = None) -> dict[str, Built]:
+        """The table and the operation of every set, for another ``source`` or with a target's members."""
+        builder, built = TableBuilder(self.config, source, varied), {}
+        for name, selected in progress(self.selected.items(), "theory tables"):
+            with naming(f"datasets.{name}.theory"):
+                if (theory := self.config.datasets[name].theory) is None:
+                    raise InputError("is external, so pdfscan cannot compute it")
+                one = builder.build(theory, selected.rows if selected else None)
+            factors = {}
+            for key, parameter in self.config.theory_parameters.items():
+                if name in parameter.datasets:
+                    with naming(f"theory_parameters.{key}.datasets.{name}"):
+                        effect = parameter.datasets[name]
+                        factors[key] = datasets.effect_factors(
+                            effect, self.config.datasets[name], selected, len(one.widths)
+                        )
+            built[name] = replace(one, operation=replace(one.operation, factors=factors))
+        return built
+
+    @cached_property
+    def theory(self) -> dict[str, Built]:
+        return self.build_theory(self.evolution)
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [one.operation for one in self.theory.values()]
+
+    def components(self, mixing: Tensor | None, built: Sequence[Built]) -> Components:
+        inputs = None if mixing is None else mixing[self.evolution.qcd.inputs]
+        return exact_components(Table.concatenate([one.table for one in built]), inputs)
+
+    def predictor(self, mixing: Tensor | None, built: Sequence[Built] | None = None) -> Predictor:
+        """The exact predictions for states with ``mixing`` (flavour, shape)."""
+        built = built or list(self.theory.values())
+        return Predictor(self.components(mixing, built), [one.operation for one in built])
+
+    def plain_predictor(self, components: Components, names: Sequence[str]) -> Predictor:
+        """For components that are already the predictions of the sets ``names``."""
+        return Predictor(components, [Operation(len(self.measurements[name])) for name in names])
+
+    @cached_property
+    def exact(self) -> Predictor:
+        return self.predictor(self.form.mixing)
+
+    def predictions(self, parameters: Tensor) -> np.ndarray:
+        """Shapes: (row, par) -> (row, point)."""
+        return array(self.exact.predictions(self.form.at(Jet(parameters))).value)
+
+    @cached_property
+    def measurements(self) -> dict[str, Measurement]:
+        found = {}
+        for name, selected in self.selected.items():
+            real = selected.measurement if selected else None
+            if (settings := self.config.datasets[name].pseudodata or self.config.pseudodata) is None:
+                assert real is not None
+                found[name] = real
+                continue
+            built = self.theory[name]
+            with naming(
+                f"datasets.{name}.pseudodata" if self.config.datasets[name].pseudodata else "pseudodata"
+            ):
+                form = forms.generating_form(self.config, settings.parameters)
+                theory = self.predictor(form.mixing, [built]).predictions(form.at_start())
+                found[name] = datasets.pseudodata(name, settings, real, array(theory.value[0]), built.widths)
+        return found
+
+    def covariance(self, t0: np.ndarray, names: Sequence[str] | None = None) -> Covariance:
+        measurements = {name: self.measurements[name] for name in names or self.names}
+        return Covariance(measurements, t0 if self.config.likelihood.definition == "t0" else None)
+
+    def weights(self, names: Sequence[str], extra: Mapping[str, float] | None = None) -> np.ndarray:
+        """The weights (1, set) of the configuration, times ``extra``."""
+        own = {name: dataset.weight for name, dataset in self.config.datasets.items()}
+        return np.array([[own.get(name, 1.0) * (extra or {}).get(name, 1.0) for name in names]])
+
+    def data_term(
+        self, predictor: Predictor, covariance: Covariance, weights: np.ndarray | None = None
+    ) -> DataTerm:
+        kind = XFitterChi2 if self.config.likelihood.definition == "xfitter" else Gaussian
+        return kind(predictor, covariance, self.weights(self.names) if weights is None else weights)
+
+    def likelihood(self, data: DataTerm, model: forms.FormWithPriors | None = None) -> Likelihood:
+        model = model or self.model
+        return Likelihood(model.form, data, model.centre, model.precision)

@@ -1,0 +1,117 @@
+"""Arithmetic expressions, parsed into formulas. Users' text is never evaluated as code."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pdfscan.errors import InputError
+
+MAX_LENGTH, MAX_DEPTH = 2000, 100
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+    "sqrt": lambda value: value**0.5,
+    "log": lambda value: value.log(),
+    "exp": lambda value: value.exp(),
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple["Formula", ...]
+
+
+#: A number, a call, or a leaf: any other hashable value.
+Formula = float | Call | Hashable
+
+
+def parse(text: str, leaf: Callable[[str, tuple[float, ...]], Formula], constant: bool = False) -> Formula:
+    """``leaf`` turns a name, with the numbers in brackets after it, into a formula. ``constant`` allows a bare number."""
+
+    def convert(node: ast.expr) -> Formula:
+        match node:
+            case ast.Constant(value=int() | float() as value):
+                return float(value)
+            case ast.Name(id=name):
+                return leaf(name, ())
+            case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
+                return _call("*", -1.0, convert(operand)) if isinstance(sign, ast.USub) else convert(operand)
+            case ast.BinOp(left=left, op=symbol, right=right) if type(symbol) in _SYMBOLS:
+                return _call(_SYMBOLS[type(symbol)], convert(left), convert(right))
+            case ast.Call(func=ast.Name(id="sqrt" | "log" | "exp" as name), args=[argument], keywords=[]):
+                return _call(name, convert(argument))
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                numbers = [convert(argument) for argument in arguments]
+                if numbers and len(found := [n for n in numbers if isinstance(n, float)]) == len(numbers):
+                    return leaf(name, tuple(found))
+        raise InputError(
+            f"'{ast.unparse(node)}' is not allowed: use names, numbers, + - * / ^, sqrt, log and exp"
+        )
+
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"an expression may have at most {MAX_LENGTH} characters")
+    try:
+        formula = convert(ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body)
+        check_size(formula)
+    except (SyntaxError, ValueError, ArithmeticError):
+        raise InputError(f"'{text}' is not a valid expression") from None
+    except (RecursionError, MemoryError):
+        raise InputError(f"an expression may be nested at most {MAX_DEPTH} levels deep") from None
+    if isinstance(formula, float) and not constant:
+        raise InputError(f"'{text}' is a constant")
+    return formula
+
+
+def _call(function: str, *arguments: Formula) -> Formula:
+    if function == "^" and not isinstance(arguments[1], float):
+        raise InputError("an exponent must be a number")
+    if function == "/" and arguments[1] == 0.0:
+        raise ZeroDivisionError
+    if all(isinstance(argument, float) for argument in arguments):
+        value = getattr(math, function, _FUNCTIONS[function])(*arguments)
+        if not isinstance(value, float) or not math.isfinite(value):
+            raise ValueError
+        return value
+    return Call(function, arguments)
+
+
+def check_size(formula: Formula) -> None:
+    """Refuse a formula that is too deep or, with the observables that it names written out, too long."""
+    level, size = [formula], 0
+    for _ in range(MAX_DEPTH):
+        level = [argument for node in level if isinstance(node, Call) for argument in node.arguments]
+        if (size := size + len(level)) > MAX_LENGTH:
+            raise InputError(f"an expression may have at most {MAX_LENGTH} terms")
+    if level:
+        raise InputError(f"an expression may be nested at most {MAX_DEPTH} levels deep")
+
+
+def leaves(formula: Formula) -> Iterator[Hashable]:
+    if isinstance(formula, Call):
+        for argument in formula.arguments:
+            yield from leaves(argument)
+    elif not isinstance(formula, float):
+        yield formula
+
+
+def subtracts(formula: Formula) -> bool:
+    """Whether the formula can be negative where all its leaves are positive."""
+    if isinstance(formula, Call):
+        return formula.function in ("-", "log") or any(map(subtracts, formula.arguments))
+    return isinstance(formula, float) and formula < 0
+
+
+def substitute(formula: Formula, value: Callable[[Hashable], Any], apply: bool) -> Any:
+    """Replace each leaf, from left to right, and with ``apply`` carry out the calls."""
+    if isinstance(formula, Call):
+        arguments = tuple(substitute(argument, value, apply) for argument in formula.arguments)
+        return _FUNCTIONS[formula.function](*arguments) if apply else Call(formula.function, arguments)
+    return formula if isinstance(formula, float) else value(formula)

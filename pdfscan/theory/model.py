@@ -1,0 +1,158 @@
+"""From PDFs to components, and from components to predictions.
+
+Components are a constant ``readout`` of a hidden vector. The exact theory and the component network
+differ only in that vector, so both share everything after it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from pdfscan.jet import Jet, bilinear, concatenate
+from pdfscan.partons import xgrid
+from pdfscan.partons.form import State
+from pdfscan.tensors import eye, indices, zeros
+from pdfscan.theory.tables import Bilinear, Linear, Table
+
+
+@dataclass(frozen=True)
+class Components:
+    """``readout`` is (hidden, component), or (variant, hidden, component) if a table has variants."""
+
+    hidden: Callable[[State], Jet]
+    readout: Tensor
+
+    def __call__(self, state: State) -> Jet:
+        return self.hidden(state) @ self.readout
+
+
+def exact_components(table: Table, mixing: Tensor | None) -> Components:
+    """The hidden vector holds the shapes on the x grid, then the rows of the bilinear tables.
+
+    ``mixing`` (input flavour, shape) is that of the form; None if the state holds the table's input itself.
+    """
+
+    def on_shapes(weights: Tensor) -> Tensor:
+        return weights if mixing is None else (mixing.T @ weights.unflatten(-1, (-1, xgrid.SIZE))).flatten(-2)
+
+    linear = [on_shapes(piece.weights) for piece in table.pieces if isinstance(piece, Linear)]
+    cores = [
+        (on_shapes(piece.left.T).T, piece.core, on_shapes(piece.right.T).T)
+        for piece in table.pieces
+        if isinstance(piece, Bilinear)
+    ]
+    size = linear[0].shape[-1] if linear else 0
+    variants = max((weights.shape[:-2] for weights in linear), default=())
+    readout = zeros(*variants, size + sum(core.shape[1] for _, core, _ in cores), len(table))
+    row, column, waiting = size, 0, iter(linear)
+    for piece in table.pieces:
+        block = readout[..., column : column + len(piece)]
+        if isinstance(piece, Linear):
+            block[..., :size, :] = next(waiting).mT
+        else:
+            block[..., row : row + len(piece), :] = eye(len(piece))
+            row += len(piece)
+        column += len(piece)
+
+    def hidden(state: State) -> Jet:
+        grid = state.grid
+        products = [bilinear(grid @ left, core, grid @ right) for left, core, right in cores]
+        return concatenate([grid, *products] if size else products)
+
+    return Components(hidden, readout)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """How one set's ``components`` become its predictions.
+
+    ``numerator`` and ``denominator`` are maps (component, point); None is the identity and 1.
+    Each theory parameter c in ``factors`` multiplies the points by 1 + linear c + quadratic c^2.
+    """
+
+    components: int
+    numerator: Tensor | None = None
+    denominator: Tensor | None = None
+    factors: Mapping[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+
+    @property
+    def points(self) -> int:
+        return self.components if self.numerator is None else self.numerator.shape[1]
+
+    @property
+    def is_identity(self) -> bool:
+        return self.numerator is None and not self.factors
+
+    @staticmethod
+    def named(name: str, sizes: Sequence[int], widths: Tensor) -> "Operation":
+        """An operation on operands of ``sizes``. A ratio's denominator may be a single number."""
+        total, first = sum(sizes), sizes[0]
+        if name == "concatenate":
+            return Operation(total)
+        identity = eye(total)
+        if name == "sum":
+            return Operation(total, eye(first).repeat(len(sizes), 1))
+        if name == "normalised":
+            return Operation(total, identity, widths[:, None].expand(total, total))
+        top, bottom = identity[:, :first], identity[:, first:].expand(total, first)
+        return (
+            Operation(total, top, bottom) if name == "ratio" else Operation(total, top - bottom, top + bottom)
+        )
+
+
+class Predictor:
+    """Predictions as ``features @ matrix``.
+
+    The features are the hidden vector and those predictions that are not linear in it.
+    """
+
+    def __init__(self, components: Components, operations: Sequence[Operation]) -> None:
+        self.components, self.operations = components, operations
+        self.sizes = [operation.points for operation in operations]
+        readout = components.readout
+        self._varies = readout.ndim == 3
+        tops, bottoms, derived = [], [], []
+        for operation, own in zip(operations, readout.split([one.components for one in operations], -1)):
+            tops.append(own if operation.numerator is None else own @ operation.numerator)
+            bottoms.append(None if operation.denominator is None else own @ operation.denominator)
+            derived.append(self._varies or bottoms[-1] is not None or bool(operation.factors))
+        is_derived = indices(derived).bool().repeat_interleave(indices(self.sizes))
+        top = torch.cat(tops, -1)
+        self._top = top[..., is_derived]
+        chosen = [k for k, flag in enumerate(derived) if flag]
+        self._bottom: Tensor | None = None
+        if any(bottom is not None for bottom in bottoms):
+            self._bottom = torch.cat([0 * tops[k] if (b := bottoms[k]) is None else b for k in chosen], -1)
+            self._no_bottom = torch.cat([zeros(self.sizes[k]) + (bottoms[k] is None) for k in chosen])
+        self._factors = {
+            name: [
+                torch.cat(
+                    [operations[k].factors.get(name, (zeros(self.sizes[k]),) * 2)[order] for k in chosen]
+                )
+                for order in (0, 1)
+            ]
+            for name in dict.fromkeys(name for operation in operations for name in operation.factors)
+        }
+        placed = zeros(self._top.shape[-1], len(is_derived))
+        placed[torch.arange(len(placed)), is_derived.nonzero()[:, 0]] = 1
+        self.matrix = placed if self._varies else torch.cat([top * ~is_derived, placed])
+
+    def features(self, state: State, variant: Tensor | None = None) -> Jet:
+        """``variant`` (row,) picks each row's variant of the tables, where they have variants."""
+        hidden = self.components.hidden(state)
+        if not self._top.shape[-1]:
+            return hidden
+        chosen = variant if self._varies else slice(None)
+        derived = hidden @ self._top[chosen]
+        if self._bottom is not None:
+            derived = derived / (hidden @ self._bottom[chosen] + self._no_bottom)
+        for name, (linear, quadratic) in self._factors.items():
+            c = state.parameter([name])
+            derived = derived * (c @ linear[None] + (c * c) @ quadratic[None] + 1)
+        return derived if self._varies else concatenate([hidden, derived])
+
+    def predictions(self, state: State, variant: Tensor | None = None) -> Jet:
+        features = self.features(state, variant)
+        return features if self._varies else features @ self.matrix

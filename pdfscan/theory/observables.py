@@ -1,0 +1,145 @@
+"""Observables: formulas in PDF values, moments, table rows and parameters, evaluated in batches."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdfscan.jet import Jet, concatenate
+from pdfscan.partons import xgrid
+from pdfscan.partons.evolution import SAME_SCALE, Source
+from pdfscan.partons.form import State
+from pdfscan.tensors import indices, tensor, zeros
+from pdfscan.theory.expressions import Formula, leaves, substitute, subtracts
+from pdfscan.theory.model import exact_components
+from pdfscan.theory.tables import Linear, Table
+
+
+@dataclass(frozen=True)
+class Density:
+    """xf(x, q) of a sum of flavours or, without ``x``, the integral of x^power f."""
+
+    flavours: tuple[float, ...]
+    q: float
+    x: float | None = None
+    power: float = 1.0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A weighted sum of a table's rows, as pairs (row, weight)."""
+
+    table: Table
+    weights: tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    """Any other function of the state, (row, 1): a parameter or a trained network."""
+
+    evaluate: Callable[[State], Jet]
+
+
+def _signed(formula: Formula) -> bool:
+    return subtracts(formula) or any(
+        isinstance(leaf, Function) or (isinstance(leaf, Density) and min(leaf.flavours) < 0)
+        for leaf in leaves(formula)
+    )
+
+
+class Observables:
+    """``mixing`` (flavour, shape) describes the states; None for sums of a set's members.
+
+    Formulas that differ only in their leaves are evaluated together.
+    """
+
+    def __init__(self, formulas: Sequence[Formula], source: Source, mixing: Tensor | None) -> None:
+        self.formulas, self._source, self._mixing = formulas, source, mixing
+        #: Whether an observable may well change its sign.
+        self.signed = indices([_signed(formula) for formula in formulas]).bool()
+        self._parts: list[Callable[[State], Jet]] = []
+        self.x_min = 1.0
+        place = {
+            leaf: k
+            for k, leaf in enumerate(self._prepare([*dict.fromkeys(a for f in formulas for a in leaves(f))]))
+        }
+        groups = defaultdict(list)
+        for k, formula in enumerate(formulas):
+            groups[substitute(formula, lambda _: None, False)].append(k)
+        self._group = indices([0] * len(formulas))
+        self._templates = []
+        for group, (template, members) in enumerate(groups.items()):
+            own = indices([[place[leaf] for leaf in leaves(formulas[k])] for k in members])
+            # Other observables borrow the first member's leaves, so that every row stays finite.
+            slots = own[0].repeat(len(formulas), 1)
+            slots[members], self._group[members] = own, group
+            self._templates.append((template, slots))
+
+    def __len__(self) -> int:
+        return len(self.formulas)
+
+    def _prepare(self, atoms: list[Hashable]) -> list[Hashable]:
+        """Set up the parts that compute the leaves, and return the leaves in their order."""
+        densities = [atom for atom in atoms if isinstance(atom, Density)]
+        self.x_min = min((atom.x or 1.0 for atom in densities), default=1.0)
+        at_q0 = self._mixing is not None
+        direct = {
+            a: a.x for a in densities if at_q0 and a.x and abs(a.q / self._source.qcd.q0 - 1) < SAME_SCALE
+        }
+        evolved = [atom for atom in densities if atom not in direct]
+        rows = [atom for atom in atoms if isinstance(atom, Rows)]
+        functions = [atom for atom in atoms if isinstance(atom, Function)]
+        if direct and self._mixing is not None:
+            x = tuple(dict.fromkeys(direct.values()))
+            matrix = zeros(self._mixing.shape[1], len(x), len(direct))
+            for column, (atom, at) in enumerate(direct.items()):
+                matrix[:, x.index(at), column] = tensor(atom.flavours) @ self._mixing
+            self._parts.append(lambda state: state.shapes(x) @ matrix.flatten(0, 1))
+        if evolved:
+            nodes = [xgrid.weights(np.array(a.x)) if a.x else xgrid.moment_weights(a.power) for a in evolved]
+            weights = tensor(np.array([np.outer(atom.flavours, own) for atom, own in zip(evolved, nodes)]))
+            table = Table(
+                [Linear(self._source.pull_back(weights, np.array([a.q for a in evolved])))], self.x_min
+            )
+            self._add_rows([Rows(table, ((k, 1.0),)) for k in range(len(evolved))])
+        if rows:
+            self._add_rows(rows)
+        self._parts += [atom.evaluate for atom in functions]
+        return [*direct, *evolved, *rows, *functions]
+
+    def _add_rows(self, atoms: list[Rows]) -> None:
+        sums = {
+            table: np.zeros((len(table), len(atoms))) for table in dict.fromkeys(atom.table for atom in atoms)
+        }
+        for column, atom in enumerate(atoms):
+            for row, weight in atom.weights:
+                sums[atom.table][row, column] += weight
+        table = Table.concatenate([table.select(matrix.any(1)) for table, matrix in sums.items()])
+        components = exact_components(
+            table, None if self._mixing is None else self._mixing[self._source.qcd.inputs]
+        )
+        readout = components.readout @ tensor(
+            np.concatenate([matrix[matrix.any(1)] for matrix in sums.values()])
+        )
+        self._parts.append(lambda state: components.hidden(state) @ readout)
+        self.x_min = min(self.x_min, table.x_min)
+
+    def __call__(self, state: State, which: Tensor | None = None) -> Jet:
+        """All observables, or those that ``which`` (row, k) names for each row."""
+        which = torch.arange(len(self))[None] if which is None else which
+        atoms = concatenate([part(state) for part in self._parts])
+        values = []
+        for template, slots in self._templates:
+            columns = iter(slots[which].unbind(-1))
+
+            def next_leaf(_: Hashable, columns: Any = columns) -> Jet:
+                return atoms[next(columns)]
+
+            values.append(substitute(template, next_leaf, True))
+        if len(values) == 1:
+            return values[0]
+        return concatenate(values)[self._group[which] * which.shape[1] + torch.arange(which.shape[1])]

@@ -1,0 +1,42 @@
+"""Print yadism's massive charm structure functions at order alpha_s for toy PDFs. Runs in yadism's environment.
+
+Usage: python yadism_charm.py REQUEST_JSON, with `mc`, `points` [[x, Q2]] and `pdfs` {pid: [a, b]} for x^a (1-x)^b.
+The output is {name: [[LO, coefficient of alpha_s / 4 pi]]}.
+"""
+
+import json
+import sys
+
+import numpy as np
+import yadism
+from eko.interpolation import lambertgrid
+
+request = json.loads(sys.argv[1])
+grid = lambertgrid(60, 1e-5)
+theory = {
+    "PTO": 1, "PTODIS": 1, "FNS": "FFNS", "NfFF": 3, "FONLLParts": "full", "n3lo_cf_variation": 0, "IC": 0, "IB": 0,
+    "mc": request["mc"], "mb": 4.75, "mt": 173.0, "kcThr": 1.0, "kbThr": 1.0, "ktThr": 1.0, "HQ": "POLE",
+    "MaxNfPdf": 6, "MaxNfAs": 6, "Q0": 1.0, "nf0": 3, "TMC": 0, "MP": 0.938, "QED": 0, "ModEv": "EXA",
+    "MZ": 91.1876, "MW": 80.377, "GF": 1.1663787e-5, "SIN2TW": 0.23122, "XIR": 1.0, "XIF": 1.0,
+    "CKM": "0.97437 0.22494 0 0.22494 0.97437 0 0 0 1", "RenScaleVar": False, "FactScaleVar": False,
+}  # fmt: skip
+pids = [22, -6, -5, -4, -3, -2, -1, 21, 1, 2, 3, 4, 5, 6]
+f = np.zeros((len(pids), len(grid)))
+for pid, (a, b) in request["pdfs"].items():
+    f[pids.index(int(pid))] = grid ** (a - 1) * (1 - grid) ** b
+
+result = {}
+for current, lepton, names in (("EM", "electron", ["F2", "FL"]), ("CC", "neutrino", ["F2", "FL", "F3"])):
+    card = {
+        "interpolation_xgrid": grid.tolist(), "interpolation_polynomial_degree": 4, "interpolation_is_log": True,
+        "prDIS": current, "TargetDIS": "proton", "ProjectileDIS": lepton, "PolarizationDIS": 0.0,
+        "PropagatorCorrection": 0.0, "NCPositivityCharge": None,
+        "observables": {f"{name}_charm": [{"x": x, "Q2": q2} for x, q2 in request["points"]] for name in names},
+    }  # fmt: skip
+    output = yadism.run_yadism(theory, card)
+    for name in names:
+        result[f"{current}/{name}"] = [
+            [float((point.orders[(k, 0, 0, 0)][0] * f).sum()) for k in (0, 1)]
+            for point in output[f"{name}_charm"]
+        ]
+print(json.dumps(result))
