@@ -12,7 +12,7 @@ from pdfscan.likelihood.total import WALLS
 #: An end is accepted within this share of the tolerance.
 ACCURACY = 5e-4
 #: A path has met a bound once the bounds' chi2 is this share of the tolerance.
-_AT_LIMIT = 0.01
+AT_LIMIT = 0.01
 _MODEL_POINTS = 24
 
 
@@ -75,7 +75,7 @@ def first_crossings(
         found = probe(at, rows, was_inside[rows])
         change = found.change
         measure = tolerance.measure(best[rows], change, points[rows]).nan_to_num(torch.inf, torch.inf)
-        pressure = change[:, WALLS] / (_AT_LIMIT * level)
+        pressure = change[:, WALLS] / (AT_LIMIT * level)
         inside = (measure < level) & (pressure < 2)
         result.t[rows], result.change[rows], was_inside[rows] = at, change, inside & found.reliable
         result.crossed[rows] = found.reliable & ((measure / level - 1).abs() < ACCURACY) & (pressure < 2)
@@ -104,7 +104,7 @@ def first_crossings(
                 secant[:, None] + (grid - at[:, None])[..., None] * result.bend[rows, None]
             )
             values = tolerance.measure(best[rows, None], model, points[rows, None])
-            values = torch.maximum(values, model[..., WALLS] / _AT_LIMIT).nan_to_num(torch.inf)
+            values = torch.maximum(values, model[..., WALLS] / AT_LIMIT).nan_to_num(torch.inf)
             beyond = values[:, 1:] >= level
             index = torch.where(beyond.any(1), beyond.byte().argmax(1), _MODEL_POINTS - 2)[:, None]
             (lower, upper), (before, after) = (

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pdfscan.inference.crossing import Probe, first_crossings
-from pdfscan.inference.minimise import local_curvature
+from pdfscan.inference.crossing import AT_LIMIT, Probe, first_crossings
+from pdfscan.inference.minimise import local_curvature, minimise
 from pdfscan.jet import Jet
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.likelihood.total import WALL_WIDTH, Likelihood
+from pdfscan.likelihood.total import WALL_WIDTH, WALLS, Likelihood, Terms
+from pdfscan.partons.form import Form
 from pdfscan.tensors import eye
 
 #: A direction is flat if the tolerance is further away than this, in the parameters' own units.
 FLAT_DISTANCE = 30.0
-_ITERATIONS, _SETTLED = 8, 0.05
+_ITERATIONS, _SETTLED = 6, 0.1
+#: How far bounds may bend a path, as a share of the tolerance.
+_MOST_BENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,54 +46,76 @@ def _differences(likelihood: Likelihood, best: Tensor, steps: Tensor) -> Tensor:
     return matrix
 
 
-def diagonalise(likelihood: Likelihood, best: Tensor, step_chi2: float) -> tuple[Tensor, Tensor]:
-    """Eigenvalues (par,) of half the Hessian, descending, and unit eigenvectors (direction, par).
+def finite_difference_matrix(likelihood: Likelihood, best: Tensor, step_chi2: float) -> Tensor:
+    """Half the Hessian (par, par) of the data and the priors.
 
     Differences are taken along the current eigenvectors, with steps that raise chi2 by ``step_chi2``, until
-    they agree with the matrix. A bound that the best fit touches adds its own, stiff direction.
+    they agree with the matrix. Eigenvalues are kept above that of a flat direction.
     """
-    slack = likelihood.form.at(Jet.variables(best[None])).slack()
-    touching = slack.slope[0][:, slack.value[0] < 0] / WALL_WIDTH
-    walls = touching @ touching.T
-    matrix = local_curvature(likelihood, best[None])[0] + walls
-    floor = step_chi2 / FLAT_DISTANCE**2
-    for iteration in range(_ITERATIONS):
+    matrix, floor = local_curvature(likelihood, best[None])[0], step_chi2 / FLAT_DISTANCE**2
+    for _ in range(_ITERATIONS):
         values, vectors = torch.linalg.eigh(matrix)
         lengths = (step_chi2 / values.clamp_min(floor)).sqrt()
-        steps = (vectors * lengths).T
-        measured = (_differences(likelihood, best, steps) + steps @ walls @ steps.T) / step_chi2
+        measured = _differences(likelihood, best, (vectors * lengths).T) / step_chi2
         # A step that left the region where chi2 exists is shortened.
-        measured = torch.where(measured.isfinite(), measured, 16 * eye(len(best)))
-        ratios, mixing = torch.linalg.eigh(measured)
+        ratios, mixing = torch.linalg.eigh(torch.where(measured.isfinite(), measured, 16 * eye(len(best))))
         # chi2 may rise like the fourth power of a long step, so a full update would overshoot.
-        update = mixing * ratios.clamp(0.1, 1e4) ** (0.6 if iteration < _ITERATIONS - 1 else 0.3) @ mixing.T
-        inverse = vectors / lengths
-        matrix = step_chi2 * inverse @ update @ inverse.T
+        inverse = vectors / lengths @ mixing
+        matrix = step_chi2 * inverse * ratios.clamp(0.1, 1e4) ** 0.6 @ inverse.T
         if (ratios - 1).abs().max() < _SETTLED:
             break
     values, vectors = torch.linalg.eigh(matrix)
-    vectors = vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
-    return values.clamp_min(floor).flip(0), vectors.T.flip(0)
+    return vectors * values.clamp_min(floor) @ vectors.T
+
+
+def directions(matrix: Tensor, normals: Tensor) -> Tensor:
+    """Unit directions (direction, par), the stiffest first: the eigenvectors of ``matrix``.
+
+    If the best fit touches bounds with ``normals`` (par, bound), they are the eigenvectors along those bounds,
+    and the conjugate directions, which leave each bound at the least cost.
+    """
+    left, sizes, _ = torch.linalg.svd(normals)
+    count = int((sizes > 1e-3 * sizes[:1]).sum())
+    along, across = left[:, count:], normals if count == normals.shape[1] else left[:, :count]
+    leaving = torch.linalg.solve(matrix, across)
+    vectors = torch.cat([along @ torch.linalg.eigh(along.T @ matrix @ along)[1], leaving @ (across.T @ leaving).inverse()], 1)
+    vectors = vectors / vectors.norm(dim=0) * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
+    return vectors.T[((matrix @ vectors) * vectors).sum(0).argsort(descending=True)]
+
+
+def _within_bounds(form: Form, root: Tensor, points: Tensor, precision: float) -> tuple[Tensor, Tensor]:
+    """The nearest points that obey the bounds, in the metric root root^T, and their squared distances."""
+
+    def objective(parameters: Jet, rows: Tensor) -> Terms:
+        return Terms([(parameters - points[rows]) @ root], form.slack(parameters) / WALL_WIDTH, None)
+
+    solution = minimise(objective, points, precision, 30)
+    return solution.parameters, solution.value
 
 
 def eigenvector_sets(
     guide: Likelihood, exact: Likelihood, best: Tensor, tolerance: Tolerance, step_chi2: float
 ) -> Eigenvectors:
-    """Directions from ``guide``, which may be a surrogate, and their ends from ``exact``."""
-    values, vectors = diagonalise(guide, best, step_chi2)
+    """Directions from ``guide``, which may be a surrogate, and their ends from ``exact``.
+
+    A path that meets a bound slides along it, and ends there once that has bent it too far.
+    """
+    matrix, slack = finite_difference_matrix(guide, best, step_chi2), exact.form.slack(Jet.variables(best[None]))
+    vectors = directions(matrix, slack.slope[0][:, slack.value[0] < 0])
+    values, root = ((vectors @ matrix) * vectors).sum(1), torch.linalg.cholesky(matrix)
     paths = torch.stack([vectors, -vectors], 1).flatten(0, 1)
     at_best = exact.breakdown(best[None]).expand(len(paths), -1)
-    points = exact.points(None).expand(len(paths), -1)
+    points, members = exact.points(None).expand(len(paths), -1), best.repeat(len(paths), 1)
 
     def probe(t: Tensor, rows: Tensor, _inside: Tensor) -> Probe:
-        change = exact.breakdown(best + t[:, None] * paths[rows]) - at_best[rows]
+        members[rows], bent = _within_bounds(exact.form, root, best + t[:, None] * paths[rows], 1e-6 * tolerance.delta_chi2)
+        change = exact.breakdown(members[rows]) - at_best[rows]
+        change[:, WALLS] = bent * AT_LIMIT / _MOST_BENT
         return Probe(change, torch.ones_like(t).bool(), t >= FLAT_DISTANCE, (4 * t).clamp_max(FLAT_DISTANCE))
 
     start = (0.5 * tolerance.delta_chi2 / values).sqrt().clamp_max(FLAT_DISTANCE).repeat_interleave(2)
     ends = first_crossings(probe, tolerance, at_best, points, start, steps=80)
     flags = zip(ends.crossed.tolist(), ends.at_limit.tolist(), ends.runaway.tolist())
-    status = [
-        "ok" if ok else "at_limit" if limit else "flat" if flat else "failed" for ok, limit, flat in flags
-    ]
-    members = torch.cat([best[None], best + ends.t[:, None] * paths])
-    return Eigenvectors(members, values, ends.change, tolerance.measure(at_best, ends.change, points), status)
+    status = ["ok" if ok else "at_limit" if limit else "flat" if flat else "failed" for ok, limit, flat in flags]
+    measure = tolerance.measure(at_best, ends.change, points)
+    return Eigenvectors(torch.cat([best[None], members]), values, ends.change, measure, status)

@@ -20,6 +20,7 @@ Objective = Callable[[Jet, Tensor], Terms]
 _ROWS_AT_ONCE = 96
 _SHORTER_STEPS = (0.5, 0.2, 0.05)
 _LONGEST_STEP = 3.0
+_SWEEPS = 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _bounded_step(
 
     Returns the step, the active bounds, the Cholesky factor, and whether the active set settled.
     """
-    for sweep in range(8):
+    for sweep in range(_SWEEPS):
         near = active.any(0).nonzero()[:, 0]
         pushing = slack.slope[:, :, near] * active[:, None, near]
         walls = pushing @ pushing.mT
@@ -59,12 +60,18 @@ def _bounded_step(
         step = -torch.cholesky_solve((gradient + _times(pushing, slack.value[:, near]))[:, :, None], root)[
             :, :, 0
         ]
-        violated = slack.value + _times(slack.slope.mT, step) < 0
+        predicted = slack.value + _times(slack.slope.mT, step)
+        violated = predicted < 0
         settled = (violated == active).all(1)
-        if settled.all():
+        if sweep == _SWEEPS - 1 or settled.all():
             break
-        # Late sweeps only add bounds, which ends any cycle.
-        active = violated | active if sweep >= 5 else violated
+        # Neighbouring bounds are nearly parallel. Adding only the worst of each run keeps the set from cycling.
+        fresh = predicted.masked_fill(active, 0)
+        worst = fresh <= -torch.nn.functional.max_pool1d(-fresh[:, None], 9, 1, 4)[:, 0]
+        leaving = active & ~violated
+        # One that leaves may have pulled its neighbours in, so only the loosest goes.
+        loosest = leaving & (predicted >= torch.nn.functional.max_pool1d((predicted * leaving)[:, None], 9, 1, 4)[:, 0])
+        active = (active & ~loosest) | (violated & worst)
     return step, active, root, settled
 
 

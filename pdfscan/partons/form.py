@@ -215,13 +215,22 @@ class Form:
             self._prepared[x] = self._nodes(np.log(x), np.log1p(-np.array(x)))
         return self._prepared[x]
 
-    def at(self, parameters: Jet) -> "Point":
-        """Apply the sum rules at ``parameters`` (row, par)."""
+    def _variables(self, parameters: Jet) -> Jet:
         raw = parameters @ self._matrix + self._offset
         sinh = torch.where(self._sinh, raw.value.sinh(), raw.value)
-        variables = raw.chain(
+        return raw.chain(
             sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh)
         )
+
+    def slack(self, parameters: Jet, variables: Jet | None = None) -> Jet:
+        """Distances (row, bound) from the limits of integrability and positivity; negative beyond them."""
+        own = (variables or self._variables(parameters)) @ self._bound_matrix - self._bound_limits
+        matrix, offset = self._extra_bounds
+        return concatenate([own, parameters @ matrix + offset]) if len(offset) else own
+
+    def at(self, parameters: Jet) -> "Point":
+        """Apply the sum rules at ``parameters`` (row, par)."""
+        variables = self._variables(parameters)
         count = len(self.shapes)
         integrals = _shapes(variables, None, self._quadrature) @ self._integrals
         amounts = variables[self._scalars].exp()
@@ -255,10 +264,7 @@ class Point:
         return _shapes(self.variables, self.norms, self.form.nodes(x))
 
     def slack(self) -> Jet:
-        """Distances (row, bound) from the limits of integrability and positivity; negative beyond them."""
-        own = self.variables @ self.form._bound_matrix - self.form._bound_limits
-        matrix, offset = self.form._extra_bounds
-        return concatenate([own, self.parameters @ matrix + offset]) if len(offset) else own
+        return self.form.slack(self.parameters, self.variables)
 
     def integrable(self) -> Tensor:
         """Whether the sum-rule integrals exist, (row,)."""

@@ -37,7 +37,7 @@ class Sample(Section):
     around: Literal["fit", "ct18"] = "fit"
     eigenvectors: File | None = None
     """A table of parameters to draw around instead: a centre, then the two ends of each direction."""
-    delta_chi2: Positive = 100.0
+    delta_chi2: Positive = 50.0
     """Where the fit's eigenvectors end."""
     starts: Annotated[int, Field(ge=1, le=1000)] = 1
     """Starting points of the fit; all but the first are random."""
