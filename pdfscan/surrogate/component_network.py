@@ -15,7 +15,7 @@ from pdfscan.surrogate.inputs import whitening
 from pdfscan.tensors import eye, zeros
 
 #: The ridge, and the root-mean-square error of the truncation relative to a component.
-_RIDGE, _TRUNCATION = 1e-13, 2e-8
+_RIDGE, _TRUNCATION = 1e-15, 6e-8
 _REPLICAS_PER_FEATURE = 2.5
 
 

@@ -70,7 +70,7 @@ class ComputeTruth(Section):
 class Train(Section):
     architecture: Literal["components", "paper"] | None = None
     """By default `components`, unless the truth holds only chi2 values."""
-    quadratic: Annotated[int, Field(ge=0, le=100)] = 50
+    quadratic: Annotated[int, Field(ge=0, le=100)] = 60
     max_delta_chi2: Positive = 2000.0
     """Replicas further than this above the centre are left out."""
     iterations: Annotated[int, Field(ge=0, le=10_000)] = 30

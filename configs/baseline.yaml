@@ -1,0 +1,10 @@
+# global with the bands and the ratio map that the impact studies compare themselves with.
+
+extends: global
+
+observables:
+  strange_small_x: {pdf: s, x: 0.002, q: 100}
+
+lm_scan:
+  bands: {confidence: 68}
+  ratio_map: {}

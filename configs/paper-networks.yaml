@@ -1,0 +1,18 @@
+# The networks of Table 1 of arXiv:2201.06586, which learn from chi2 values and observables alone.
+# There is one for each data set, so training takes many minutes. Run it with: make paper-networks
+
+extends: global
+
+compute_truth:
+  observables:               # Figs. 5 and 6
+    hh: {process: hh, sqrt_s: 13000}
+    hh_heavy: {process: hh, sqrt_s: 13000, mass_min: 2500}
+    tth: {process: tth, sqrt_s: 13000}
+    tth_100: {process: tth, sqrt_s: 100000}
+    gluon: {pdf: g, x: 0.01, q: 125}
+    strange: {pdf: s, x: 0.3, q: 100}
+    d_over_u: {pdf: d / u, x: 0.3, q: 100}
+    dbar_over_ubar: {pdf: dbar / ubar, x: 0.3, q: 100}
+    rs: {pdf: (s + sbar) / (ubar + dbar), x: 0.023, q: 1.5}
+
+train: {architecture: paper}
