@@ -10,7 +10,7 @@ parametrisation:
     valence: {b: 0.7, c: 0.95, free: [0.4]}
     sea: {b: 0.4, c: 7.0, momentum: 0.2}
     gluon: {b: -0.3, c: 3.0}
-  positivity: false          # as in Fantomas
+  positivity: true           # Fantomas lets the PDFs turn negative
   coefficient_limit: 10      # Fantomas's priors, here as hard limits
   limits: {gluon_c: [0, 10]}
   priors: {width: 20}        # only to tame flat directions

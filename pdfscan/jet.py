@@ -197,6 +197,18 @@ class Jet:
         tangent = self.tangent.gather(2, columns[:, None].expand(-1, self.tangent.shape[1], -1))
         return Jet(value, tangent, [self], backward)
 
+    def projections(self, matrix: Tensor, sizes: list[int]) -> list[Jet]:
+        """``self @ block`` for consecutive blocks of columns, in one product."""
+        whole = self @ matrix
+        if whole.tangent is None:
+            return [Jet(value) for value in whole.value.split(sizes, 1)]
+
+        def transposed(block: Tensor) -> Backward:
+            return lambda weight: ([weight @ block.T], None)
+
+        parts = zip(whole.value.split(sizes, 1), whole.tangent.split(sizes, 2), matrix.split(sizes, 1))
+        return [Jet(value, tangent, [self], transposed(block)) for value, tangent, block in parts]
+
     def sum(self) -> Jet:
         return self @ self.value.new_ones(self.value.shape[1], 1)
 
@@ -213,18 +225,26 @@ def concatenate(parts: Sequence[Jet]) -> Jet:
 
 
 def bilinear(left: Jet, core: Tensor, right: Jet) -> Jet:
-    """sum_ij left_i core_inj right_j. Shapes: left (row, i); core (i, n, j); right (row, j) -> (row, n)."""
+    """sum_ij left_i core_inj right_j. Shapes: left (row, i); core (i, n, j); right (row, j) -> (row, n).
+
+    If ``left`` is ``right``, the core must be symmetric.
+    """
     rows, (size_left, size, size_right) = len(left.value), core.shape
     by_right = (left.value @ core.view(size_left, -1)).view(rows, size, size_right)
     value = (right.value[:, None] @ by_right.mT)[:, 0]
     if left.tangent is None:
         return Jet(value)
-    by_left = (right.value @ core.view(-1, size_right).T).view(rows, size_left, size)
+    if left is right:
+        by_left, tangent = by_right.mT, (2 * left.tangent) @ by_right.mT
+    else:
+        by_left = (right.value @ core.view(-1, size_right).T).view(rows, size_left, size)
+        tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
 
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         summed = (weight @ core).transpose(0, 1)
-        weights = [(weight[:, None] @ by_left.mT)[:, 0], (weight[:, None] @ by_right)[:, 0]]
+        weights = [
+            (one.value[:, None] @ matrix)[:, 0] for one, matrix in ((right, summed.mT), (left, summed))
+        ]
         return weights, symmetrised(left.slope @ summed @ right.slope.mT)
 
-    tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
     return Jet(value, tangent, [left, right], backward)

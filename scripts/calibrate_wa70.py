@@ -34,11 +34,15 @@ HEADER = """# K-factors for WA70 prompt photons from the {part} of a pi {charge}
 def positive_pion(folder: Path) -> PdfSet:
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(folder / "xFitterPI.info", scratch)
-        Path(scratch, "xFitterPI_0000.dat").write_bytes(gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes()))
+        Path(scratch, "xFitterPI_0000.dat").write_bytes(
+            gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes())
+        )
         pdf_set = read_set(Path(scratch), 0)
     if pdf_set.hadron() == "pion":
         return pdf_set
-    return replace(pdf_set, groups=[[replace(grid, xf=grid.xf[..., ::-1].copy()) for grid in pdf_set.groups[0]]])
+    return replace(
+        pdf_set, groups=[[replace(grid, xf=grid.xf[..., ::-1].copy()) for grid in pdf_set.groups[0]]]
+    )
 
 
 def factors(rates: np.ndarray, nlo: np.ndarray) -> np.ndarray:
@@ -56,12 +60,19 @@ def main(folder: Path) -> None:
     for charge, prefix in SETS.items():
         components = problem.components(states[0].mixing, [problem.theory[f"WA70-{charge}"]])
         rates = np.array([components(state).value.view(2, -1).numpy() for state in states])
-        nlo = np.array([[float(row[f"th_{name}"]) for row in points if row["table"].startswith(prefix)] for name in fits])
+        nlo = np.array(
+            [[float(row[f"th_{name}"]) for row in points if row["table"].startswith(prefix)] for name in fits]
+        )
         misses = np.array(
-            [(factors(np.delete(rates, k, 0), np.delete(nlo, k, 0)) * rates[k]).sum(0) / nlo[k] - 1 for k in range(len(fits))]
+            [
+                (factors(np.delete(rates, k, 0), np.delete(nlo, k, 0)) * rates[k]).sum(0) / nlo[k] - 1
+                for k in range(len(fits))
+            ]
         )
         for part, values in zip(("quarks", "gluon"), factors(rates, nlo)):
-            header = HEADER.format(part=part, charge=charge, error=np.sqrt(np.mean(misses**2)), worst=np.abs(misses).max())
+            header = HEADER.format(
+                part=part, charge=charge, error=np.sqrt(np.mean(misses**2)), worst=np.abs(misses).max()
+            )
             path = Path(__file__).parents[1] / "configs" / "tables" / f"wa70_{charge}_{part}.dat"
             path.write_text(header + "".join(f"{value:.5f}\n" for value in values))
 

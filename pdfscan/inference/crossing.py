@@ -40,6 +40,8 @@ class Crossings:
     crossed: Tensor
     at_limit: Tensor
     runaway: Tensor
+    #: The path changes between two valleys of chi2 there, and the penalty leaps over the tolerance.
+    jumped: Tensor
 
     @property
     def resolved(self) -> Tensor:
@@ -62,12 +64,13 @@ def first_crossings(
     """
     level, t = tolerance.delta_chi2, start.clone()
     low, high, width = torch.zeros_like(t), torch.full_like(t, torch.inf), torch.full_like(t, torch.inf)
+    below, above = torch.zeros_like(t), torch.zeros_like(t)
     last, slope = torch.zeros_like(t), torch.zeros_like(best)
     result = Crossings(
         t.clone(),
         torch.zeros_like(best),
         torch.zeros_like(best) if bend is None else bend.clone(),
-        *(low.bool() for _ in range(3)),
+        *(low.bool() for _ in range(4)),
     )
     rows, was_inside, misses = torch.arange(len(t)), low.bool(), torch.zeros_like(t)
     for step in range(steps):
@@ -86,6 +89,8 @@ def first_crossings(
         misses[rows] = torch.where(found.reliable, 0, misses[rows] + 1)
         usable = found.reliable & measure.isfinite()
         low[rows] = torch.where(usable & inside, at, low[rows])
+        below[rows] = torch.where(usable & inside, measure, below[rows])
+        above[rows] = torch.where(usable & ~inside, measure, above[rows])
         high[rows] = torch.where(found.reliable & ~inside, at, high[rows])
         secant, apart = change / at[:, None], (at - last[rows])[:, None]
         renew = (usable & (apart[:, 0] != 0))[:, None] & (bend is None or step > 0)
@@ -120,7 +125,12 @@ def first_crossings(
         guess = torch.where(stalled, low[rows] + bracket / 2, torch.maximum(guess, low[rows] * (1 + 1e-6)))
         retreat = (misses[rows] % 2 == 0) | ~measure.isfinite()
         t[rows] = torch.where(found.reliable, guess, torch.where(retreat, (low[rows] + at) / 2, at))
-        rows = rows[~result.resolved[rows] & (bracket > 1e-6 * at) & (misses[rows] < 8)]
+        result.jumped[rows] = (
+            (bracket < 4e-3 * at) & (above[rows] - below[rows] > 0.5 * level) & (above[rows] > 1.3 * level)
+        )
+        rows = rows[
+            ~result.resolved[rows] & ~result.jumped[rows] & (bracket > 1e-6 * at) & (misses[rows] < 8)
+        ]
         if not len(rows):
             break
     return result

@@ -78,7 +78,9 @@ def directions(matrix: Tensor, normals: Tensor) -> Tensor:
     count = int((sizes > 1e-3 * sizes[:1]).sum())
     along, across = left[:, count:], normals if count == normals.shape[1] else left[:, :count]
     leaving = torch.linalg.solve(matrix, across)
-    vectors = torch.cat([along @ torch.linalg.eigh(along.T @ matrix @ along)[1], leaving @ (across.T @ leaving).inverse()], 1)
+    vectors = torch.cat(
+        [along @ torch.linalg.eigh(along.T @ matrix @ along)[1], leaving @ (across.T @ leaving).inverse()], 1
+    )
     vectors = vectors / vectors.norm(dim=0) * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
     return vectors.T[((matrix @ vectors) * vectors).sum(0).argsort(descending=True)]
 
@@ -87,7 +89,7 @@ def _within_bounds(form: Form, root: Tensor, points: Tensor, precision: float) -
     """The nearest points that obey the bounds, in the metric root root^T, and their squared distances."""
 
     def objective(parameters: Jet, rows: Tensor) -> Terms:
-        return Terms([(parameters - points[rows]) @ root], form.slack(parameters) / WALL_WIDTH, None)
+        return Terms([(parameters - points[rows]) @ root], form.at(parameters).slack() / WALL_WIDTH, None)
 
     solution = minimise(objective, points, precision, 30)
     return solution.parameters, solution.value
@@ -100,7 +102,10 @@ def eigenvector_sets(
 
     A path that meets a bound slides along it, and ends there once that has bent it too far.
     """
-    matrix, slack = finite_difference_matrix(guide, best, step_chi2), exact.form.slack(Jet.variables(best[None]))
+    matrix, slack = (
+        finite_difference_matrix(guide, best, step_chi2),
+        exact.form.at(Jet.variables(best[None])).slack(),
+    )
     vectors = directions(matrix, slack.slope[0][:, slack.value[0] < 0])
     values, root = ((vectors @ matrix) * vectors).sum(1), torch.linalg.cholesky(matrix)
     paths = torch.stack([vectors, -vectors], 1).flatten(0, 1)
@@ -108,7 +113,9 @@ def eigenvector_sets(
     points, members = exact.points(None).expand(len(paths), -1), best.repeat(len(paths), 1)
 
     def probe(t: Tensor, rows: Tensor, _inside: Tensor) -> Probe:
-        members[rows], bent = _within_bounds(exact.form, root, best + t[:, None] * paths[rows], 1e-6 * tolerance.delta_chi2)
+        members[rows], bent = _within_bounds(
+            exact.form, root, best + t[:, None] * paths[rows], 1e-6 * tolerance.delta_chi2
+        )
         change = exact.breakdown(members[rows]) - at_best[rows]
         change[:, WALLS] = bent * AT_LIMIT / _MOST_BENT
         return Probe(change, torch.ones_like(t).bool(), t >= FLAT_DISTANCE, (4 * t).clamp_max(FLAT_DISTANCE))
@@ -116,6 +123,8 @@ def eigenvector_sets(
     start = (0.5 * tolerance.delta_chi2 / values).sqrt().clamp_max(FLAT_DISTANCE).repeat_interleave(2)
     ends = first_crossings(probe, tolerance, at_best, points, start, steps=80)
     flags = zip(ends.crossed.tolist(), ends.at_limit.tolist(), ends.runaway.tolist())
-    status = ["ok" if ok else "at_limit" if limit else "flat" if flat else "failed" for ok, limit, flat in flags]
+    status = [
+        "ok" if ok else "at_limit" if limit else "flat" if flat else "failed" for ok, limit, flat in flags
+    ]
     measure = tolerance.measure(at_best, ends.change, points)
     return Eigenvectors(torch.cat([best[None], members]), values, ends.change, measure, status)

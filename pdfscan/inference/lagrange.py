@@ -28,7 +28,7 @@ RUNAWAY = 1e3
 #: If a bound stops it after it has grown by this factor, only the bound's margin kept it finite.
 _POLE = 10.0
 _STIFFNESS, _LONGEST_UNIT, _LONGEST_STRIDE = 3.0, 0.1, 1.5
-_PRECISION, _ITERATIONS = 2e-4, 15
+_PRECISION, _ROUGH, _ITERATIONS = 2e-4, 30.0, 15
 
 
 class _Rows:
@@ -119,8 +119,16 @@ class Scanner:
             which, direction, variant, scale, centre, whiten, sizes.amax(1) / expected, expected, logarithmic
         )
 
-    def pull(self, level: int, observables: Observables, rays: Rays, t: Tensor, start: Tensor) -> Solution:
-        """Minimise ``likelihoods[level]`` with each row's spring anchored at ``t``."""
+    def pull(
+        self,
+        level: int,
+        observables: Observables,
+        rays: Rays,
+        t: Tensor,
+        start: Tensor,
+        rough: Tensor | bool = False,
+    ) -> Solution:
+        """Minimise ``likelihoods[level]`` with each row's spring anchored at ``t``; less precisely where ``rough``."""
         targets = t[:, None] * rays.direction
 
         def objective(parameters: Jet, rows: Tensor) -> Terms:
@@ -130,7 +138,8 @@ class Scanner:
             spring = (moved @ rays.whiten[rows] - targets[rows]) * _STIFFNESS
             return replace(terms, residuals=[*terms.residuals, spring])
 
-        return minimise(objective, start, _PRECISION * self.tolerance.delta_chi2, _ITERATIONS)
+        precision = _PRECISION * self.tolerance.delta_chi2 * (1 + _ROUGH * rough)
+        return minimise(objective, start, precision, _ITERATIONS)
 
     def _change(self, level: int, parameters: Tensor, variant: Tensor) -> Tensor:
         change = self.likelihoods[level].breakdown(parameters, variant) - self.best[level][variant]
@@ -151,14 +160,19 @@ class Scanner:
     ) -> Crossings:
         """Move ``parameters`` in place along the rays. Unresolved rows are left at their last point inside."""
         safe, safe_t, last_t = self.origins[rays.variant], torch.zeros_like(t), t.clone()
-        troubled = torch.zeros_like(t).bool()
+        troubled, velocity = torch.zeros_like(t).bool(), torch.zeros_like(parameters)
 
         def probe(t: Tensor, rows: Tensor, inside: Tensor) -> Probe:
             safe[rows[inside]], safe_t[rows[inside]] = parameters[rows[inside]], last_t[rows[inside]]
-            own = rays.take(rows)
-            restart = (t != last_t[rows]) & (troubled[rows] | (t - safe_t[rows] < 0.5 * (last_t[rows] - t)))
-            solution = self.pull(
-                level, observables, own, t, torch.where(restart[:, None], safe[rows], parameters[rows])
+            own, last, advance = rays.take(rows), parameters[rows], (t - last_t[rows])[:, None]
+            # A short move goes on along the path's secant. After trouble it starts from the last point inside.
+            start = last + advance * velocity[rows] * (advance.abs() < 0.1 * t[:, None])
+            start = torch.where((advance != 0) & troubled[rows, None], safe[rows], start)
+            far = (advance[:, 0].abs() > 0.05 * t) | (start == self.origins[own.variant]).all(1)
+            solution = self.pull(level, observables, own, t, start, far & (level < len(self.likelihoods) - 1))
+            secant = (solution.parameters - last) / advance
+            velocity[rows] = torch.where(
+                (secant.norm(dim=1) * t < 30)[:, None] & ~troubled[rows, None], secant, 0
             )
             parameters[rows], last_t[rows], troubled[rows] = solution.parameters, t, ~solution.converged
             moved = (
@@ -188,8 +202,10 @@ class Scanner:
         values = self.values(observables, parameters, rays.which)
         return Ends(t, parameters, values, change, penalty, indices([OK] * len(t)))
 
-    def cross(self, observables: Observables, rays: Rays, start: Ends | None = None) -> tuple[Ends, Tensor]:
-        """The first crossing on each ray, and which rows ran to zero in a logarithmic coordinate."""
+    def cross(
+        self, observables: Observables, rays: Rays, start: Ends | None = None
+    ) -> tuple[Ends, Tensor, Tensor]:
+        """The first crossing on each ray, and which rows ran to zero, or jumped across the tolerance."""
         if start is None:
             t = torch.minimum(
                 0.7 * self.tolerance.delta_chi2**0.5 * rays.expected, 0.5 * _LONGEST_STRIDE / rays.unit
@@ -207,7 +223,7 @@ class Scanner:
         ends.status[found.at_limit | found.runaway] = AT_LIMIT
         ends.status[(ends.status == AT_LIMIT) & (growth > np.log(_POLE))] = UNBOUNDED
         ends.status[~found.resolved] = FAILED
-        return ends, vanished
+        return ends, vanished, found.jumped
 
     def ends(
         self,
@@ -219,10 +235,10 @@ class Scanner:
     ) -> tuple[Rays, Ends]:
         """Crossings, with a second attempt where the first failed or, unless ``positive``, ran to zero."""
         rays = self.rays(observables, which, direction, variant)
-        ends, vanished = self.cross(observables, rays)
-        if len(rows := ((ends.status == FAILED) | (vanished & (not positive))).nonzero()[:, 0]):
+        ends, vanished, jumped = self.cross(observables, rays)
+        if len(rows := ((ends.status == FAILED) & ~jumped | (vanished & (not positive))).nonzero()[:, 0]):
             other_rays = self.rays(observables, which[rows], direction[rows], variant[rows], retry=True)
-            other, _ = self.cross(observables, other_rays)
+            other = self.cross(observables, other_rays)[0]
             crossed_zero = (other.values * ends.values[rows] < 0).any(1)
             better = ((other.status != FAILED) & (crossed_zero | ~vanished[rows])).nonzero()[:, 0]
             rays.put(rows[better], other_rays.take(better))
@@ -247,7 +263,7 @@ class Scanner:
         t, origins = ends.t[rows] * share, self.origins[own.variant]
         parameters = torch.lerp(origins, ends.parameters[rows], share.clamp_max(1)[:, None])
         for level in range(len(self.likelihoods)):
-            solution = self.pull(level, observables, own, t, parameters)
+            solution = self.pull(level, observables, own, t, parameters, level < len(self.likelihoods) - 1)
             parameters = solution.parameters
         points = self._describe(observables, own, t, parameters, self._change(level, parameters, own.variant))
         points.status[~solution.converged] = FAILED

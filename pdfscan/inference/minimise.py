@@ -1,7 +1,7 @@
 """A batched Newton minimiser for sums of squares with one-sided bounds.
 
 Each step uses exact second derivatives, weighted by the residuals that a Gauss-Newton step predicts
-(as SQP weights them by its multipliers), then a second-order correction and a short line search.
+(as SQP weights them by its multipliers), then second-order corrections and a short line search.
 """
 
 from collections.abc import Callable
@@ -12,14 +12,15 @@ from torch import Tensor
 
 from pdfscan.jet import Jet, concatenate
 from pdfscan.likelihood.total import Likelihood, Terms
-from pdfscan.tensors import eye, tensor, zeros
+from pdfscan.tensors import eye, zeros
 
 #: Maps parameters (row, par), and the positions (row,) of those rows in the batch, to the terms.
 Objective = Callable[[Jet, Tensor], Terms]
 
-_ROWS_AT_ONCE = 96
-_SHORTER_STEPS = (0.5, 0.2, 0.05)
-_LONGEST_STEP = 3.0
+_ROWS_AT_ONCE = 64
+#: The share of the step in each trial. Every trial but the first is corrected by what the last one found.
+_ATTEMPTS = (1.0, 1.0, 1.0, 1.0, 0.35, 0.35, 0.1)
+_LONGEST_STEP = 2.0
 _SWEEPS = 10
 
 
@@ -70,7 +71,9 @@ def _bounded_step(
         worst = fresh <= -torch.nn.functional.max_pool1d(-fresh[:, None], 9, 1, 4)[:, 0]
         leaving = active & ~violated
         # One that leaves may have pulled its neighbours in, so only the loosest goes.
-        loosest = leaving & (predicted >= torch.nn.functional.max_pool1d((predicted * leaving)[:, None], 9, 1, 4)[:, 0])
+        loosest = leaving & (
+            predicted >= torch.nn.functional.max_pool1d((predicted * leaving)[:, None], 9, 1, 4)[:, 0]
+        )
         active = (active & ~loosest) | (violated & worst)
     return step, active, root, settled
 
@@ -85,7 +88,7 @@ def _convex_root(curvature: Tensor, metric: Tensor) -> Tensor:
 
 
 def _step(
-    objective: Objective, parameters: Tensor, rows: Tensor, damping: Tensor, precision: float
+    objective: Objective, parameters: Tensor, rows: Tensor, damping: Tensor, precision: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """One iteration: the new parameters, their objective, the new damping, and which rows have converged."""
     terms = objective(Jet.variables(parameters), rows)
@@ -106,39 +109,49 @@ def _step(
         gauss + everything.curvature(weights), gauss, gradient, slack, active
     )
     expected = _times(root.mT, step).square().sum(1)
-    step = step * (_LONGEST_STEP / step.abs().amax(1, keepdim=True)).clamp_max(1)
+    stiffness = expected / step.square().sum(1).clamp_min(1e-300)
+    longest = (_LONGEST_STEP / step.abs().amax(1)).clamp_max(1)
 
-    best, moved_residuals, moved_slack = _values(objective(Jet(parameters + step), rows))
-    converged = (
-        (expected < precision)
-        & (damping < 1e-2)
-        & (best < value + precision)
-        & (settled | (best > value - precision))
-    )
-    moved, length = parameters + step, torch.ones_like(value)
-    if not converged.all():
-        bend = _times(jacobian, moved_residuals - residuals - _times(jacobian.mT, step))
-        bend += _times(slack.slope, active * (moved_slack - slack.value - _times(slack.slope.mT, step)))
-        correction = -torch.cholesky_solve(bend[:, :, None], root)[:, :, 0].nan_to_num(0, 0, 0)
-        for fractions in ((1.0,), _SHORTER_STEPS):
-            poor = (
-                ~converged & ~(value - best > (0.9 if len(fractions) == 1 else 0.1) * expected)
-            ).nonzero()[:, 0]
-            if not len(poor):
-                break
-            t = tensor(fractions)[:, None, None]
-            trials = parameters[poor] + t * step[poor] + t**2 * correction[poor]
-            values = _values(objective(Jet(trials.flatten(0, 1)), rows[poor].repeat(len(t))))[0]
-            lowest, choice = values.view(len(t), -1).min(0)
-            gain = (lowest < best[poor]).nonzero()[:, 0]
-            moved[poor[gain]], best[poor[gain]] = trials[choice[gain], gain], lowest[gain]
-            length[poor[gain]] = t[choice[gain], 0, 0]
+    best, moved, length = torch.full_like(value, torch.inf), parameters.clone(), torch.zeros_like(value)
+    correction, trying = torch.zeros_like(step), torch.arange(len(step))
+    for attempt, fraction in enumerate(_ATTEMPTS):
+        if attempt:
+            correction *= (fraction / _ATTEMPTS[attempt - 1]) ** 2
+        share = fraction * longest[trying]
+        straight = share[:, None] * step[trying]
+        trial = parameters[trying] + straight + correction[trying]
+        found, trial_residuals, trial_slack = _values(objective(Jet(trial), rows[trying]))
+        lower = found < best[trying]
+        moved[trying[lower]], best[trying[lower]], length[trying[lower]] = (
+            trial[lower],
+            found[lower],
+            share[lower],
+        )
+        if not attempt:
+            small = (expected < precision) & (best < value + precision)
+            converged = small & (damping < 2 + 1e-2 * stiffness) & (settled | (best > value - precision))
+        gain = (value - best)[trying] / (expected[trying] * share * (2 - share))
+        poor = ~small[trying] & ~(gain > (0.9 if attempt == 0 else 0.5 if attempt < 3 else 0.1))
+        if attempt == len(_ATTEMPTS) - 1 or not poor.any():
+            break
+        # Move back to where the linear model expected the residuals: a valley may be narrow and curved.
+        trying, straight = trying[poor], straight[poor]
+        own = slice(None) if len(trying) == len(step) else trying
+        bend = _times(
+            jacobian[own], trial_residuals[poor] - residuals[own] - _times(jacobian[own].mT, straight)
+        )
+        off_bounds = trial_slack[poor] - slack.value[own] - _times(slack.slope[own].mT, straight)
+        bend += _times(slack.slope[own], active[own] * off_bounds)
+        correction[trying] -= torch.cholesky_solve(bend[:, :, None], root[own])[:, :, 0].nan_to_num(0, 0, 0)
+        correction *= (
+            (0.5 * longest * step.norm(dim=1) / correction.norm(dim=1)).nan_to_num(1).clamp_max(1)[:, None]
+        )
     improved = (best < value) | converged
-    damping = torch.where(
-        improved & (length > 0.3) | (expected < precision) & (best < value + precision),
-        damping * torch.where(expected < precision, 0.0, 0.2),
-        torch.where(improved, 3 * damping + 0.1, 10 * damping + 1),
-    )
+    # Damping is set so that the next step is as long as this one could be, or longer after a full step.
+    shortened = torch.where(improved, length, 0.1 * longest)
+    eased = torch.where(small, 0.0, torch.maximum(damping - 0.7 * stiffness, 0.1 * damping))
+    raised = damping + torch.minimum(stiffness.nan_to_num(1.0), 3 * damping + 10) * (1 / shortened - 1)
+    damping = torch.where((shortened == 1) | small, eased, raised)
     return (
         torch.where(improved[:, None], moved, parameters),
         torch.where(improved, best, value),
@@ -147,15 +160,15 @@ def _step(
     )
 
 
-def minimise(objective: Objective, start: Tensor, precision: float, iterations: int) -> Solution:
+def minimise(objective: Objective, start: Tensor, precision: Tensor | float, iterations: int) -> Solution:
     """Minimise each row of ``start`` (row, par) until a step promises less than ``precision``."""
     parameters, damping = start.clone(), zeros(len(start))
     value, converged = damping + torch.inf, damping.bool()
-    waiting = torch.arange(len(start))
+    waiting, precisions = torch.arange(len(start)), damping + precision
     for _ in range(iterations):
         for rows in waiting.split(_ROWS_AT_ONCE):
             parameters[rows], value[rows], damping[rows], converged[rows] = _step(
-                objective, parameters[rows], rows, damping[rows], precision
+                objective, parameters[rows], rows, damping[rows], precisions[rows]
             )
         waiting = (~converged & value.isfinite() & (damping < 1e9)).nonzero()[:, 0]
         if not len(waiting):

@@ -10,10 +10,7 @@ from pdfscan.jet import Jet
 from pdfscan.likelihood.covariance import Covariance
 from pdfscan.partons.form import State
 from pdfscan.tensors import indices, tensor
-from pdfscan.theory.model import Predictor
-
-#: The time that one more panel takes, in matrix entries.
-_PANEL_COST = 20_000
+from pdfscan.theory.model import BLOCK_COST, Predictor
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class _Panel:
 
 
 def _cost(used: Tensor, rows: int, merges: bool) -> int:
-    return int(used.sum()) * (min(rows, int(used.sum()) + 1) if merges else rows) + _PANEL_COST
+    return int(used.sum()) * (min(rows, int(used.sum()) + 1) if merges else rows) + BLOCK_COST
 
 
 def _packed(blocks: list[_Panel], merges: bool) -> list[list[_Panel]]:

@@ -23,7 +23,8 @@ from pdfscan.tensors import indices, tensor
 #: Positivity is required of the Bernstein coefficients on this many pieces of 0 <= y <= 1.
 _PIECES = 8
 #: Distance of a bound from the point where a shape turns negative or stops being integrable.
-BOUND_MARGIN = 0.005
+#: Polynomials are measured in units of their largest coefficient at the start.
+BOUND_MARGIN = 0.002
 _GRID = tuple(xgrid.NODES.tolist())
 
 
@@ -188,13 +189,14 @@ class Form:
 
     def _prepare_bounds(self, extra: Sequence[Affine]) -> None:
         blocks, limits = [], []
-        for shape in self.shapes:
+        at_start = self._variables(Jet(self.start[None])).value.view(len(self.shapes), -1)
+        for shape, size in zip(self.shapes, at_start[:, 3:].abs().amax(1).tolist()):
             degree = len(shape.coefficients) - 1
             ends = shape.stretch(np.array([0.0, 1.0]))
             checks = _subdivision(degree, *ends) if self.positive else np.zeros((degree + 1, 0))
             block = np.zeros((self._width, 2 + checks.shape[1]))
             block[1, 0] = block[2, 1] = 1
-            block[3 : 4 + degree, 2:] = checks
+            block[3 : 4 + degree, 2:] = checks / max(size, 1.0)
             blocks.append(tensor(block))
             limits += [0.05 if shape.number else -0.95, 0.0] + [0.0] * checks.shape[1]
         self._bound_matrix, self._bound_limits = torch.block_diag(*blocks), tensor(limits) + BOUND_MARGIN
@@ -218,15 +220,7 @@ class Form:
     def _variables(self, parameters: Jet) -> Jet:
         raw = parameters @ self._matrix + self._offset
         sinh = torch.where(self._sinh, raw.value.sinh(), raw.value)
-        return raw.chain(
-            sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh)
-        )
-
-    def slack(self, parameters: Jet, variables: Jet | None = None) -> Jet:
-        """Distances (row, bound) from the limits of integrability and positivity; negative beyond them."""
-        own = (variables or self._variables(parameters)) @ self._bound_matrix - self._bound_limits
-        matrix, offset = self._extra_bounds
-        return concatenate([own, parameters @ matrix + offset]) if len(offset) else own
+        return raw.chain(sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh))
 
     def at(self, parameters: Jet) -> "Point":
         """Apply the sum rules at ``parameters`` (row, par)."""
@@ -236,7 +230,9 @@ class Form:
         amounts = variables[self._scalars].exp()
         norms = amounts / integrals[count:]
         left = (1 - (norms * integrals[:count]) @ self._committed[:, None]) / (amounts @ self._shared + 1)
-        return Point(self, parameters, variables, norms * (left * (1 - self._committed) + self._committed))
+        return Point(
+            self, parameters, variables, norms * (left * (1 - self._committed) + self._committed), left
+        )
 
     def at_start(self) -> "Point":
         return self.at(Jet(self.start[None]))
@@ -255,6 +251,8 @@ class Point:
     parameters: Jet
     variables: Jet
     norms: Jet
+    #: The momentum that the sum rule leaves for the shapes with a common normalisation.
+    left: Jet
 
     @cached_property
     def grid(self) -> Jet:
@@ -264,7 +262,11 @@ class Point:
         return _shapes(self.variables, self.norms, self.form.nodes(x))
 
     def slack(self) -> Jet:
-        return self.form.slack(self.parameters, self.variables)
+        """Distances (row, bound) from the limits of integrability and positivity; negative beyond them."""
+        matrix, offset = self.form._extra_bounds
+        parts = [self.variables @ self.form._bound_matrix - self.form._bound_limits]
+        parts += [self.parameters @ matrix + offset] if len(offset) else []
+        return concatenate([*parts, self.left - BOUND_MARGIN] if self.form.positive else parts)
 
     def integrable(self) -> Tensor:
         """Whether the sum-rule integrals exist, (row,)."""

@@ -26,12 +26,14 @@ def label(name: str, definition: Any) -> str:
     if definition.label:
         return str(definition.label)
     if isinstance(definition, terms.Pdf):
-        at = [f"x = {definition.x:g}"] * bool(definition.x) + [
-            f"Q = {definition.q:g} GeV" if definition.q else ""
+        at = [
+            form.format(value)
+            for form, value in (("x = {:g}", definition.x), ("Q = {:g} GeV", definition.q))
+            if value
         ]
-        return f"{definition.pdf}  at {', '.join(at)}" if definition.q else definition.pdf
+        return f"{definition.pdf} at {', '.join(at)}" if at else definition.pdf
     if isinstance(definition, terms.Moment):
-        return f"<x^{definition.power:g}> of {definition.moment}  at Q = {definition.q:g} GeV"
+        return f"<x^{definition.power:g}> of {definition.moment} at Q = {definition.q:g} GeV"
     return f"{name} [pb]" if isinstance(definition, terms.Inclusive) else name
 
 

@@ -70,7 +70,8 @@ def train(
     keep = sizes.square().flip(0).cumsum(0).flip(0) > _TRUNCATION**2 * len(typical)
     weights = torch.linalg.solve_triangular(root.T, directions[keep].T, upper=True)
     core = zeros(quadratic, weights.shape[1], quadratic)
-    core[i, :, j] = weights[1 + size :]
+    core[i, :, j] = weights[1 + size :] / 2
+    core = core + core.permute(2, 1, 0)
     return ComponentNetwork(
         mean, whiten, weights[0], weights[1 : 1 + size], core, directions[keep] @ solution * typical
     )

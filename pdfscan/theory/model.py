@@ -16,6 +16,9 @@ from pdfscan.partons.form import State
 from pdfscan.tensors import eye, indices, zeros
 from pdfscan.theory.tables import Bilinear, Linear, Table
 
+#: The time that one more block of a matrix takes, in matrix entries.
+BLOCK_COST = 8000
+
 
 @dataclass(frozen=True)
 class Components:
@@ -38,14 +41,13 @@ def exact_components(table: Table, mixing: Tensor | None) -> Components:
         return weights if mixing is None else (mixing.T @ weights.unflatten(-1, (-1, xgrid.SIZE))).flatten(-2)
 
     linear = [on_shapes(piece.weights) for piece in table.pieces if isinstance(piece, Linear)]
-    cores = [
-        (on_shapes(piece.left.T).T, piece.core, on_shapes(piece.right.T).T)
-        for piece in table.pieces
-        if isinstance(piece, Bilinear)
-    ]
+    products = [piece for piece in table.pieces if isinstance(piece, Bilinear)]
+    sides = [on_shapes(side.T).T for piece in products for side in (piece.left, piece.right)]
+    cores, ranks = [piece.core for piece in products], [side.shape[1] for side in sides]
+    projection = torch.cat(sides, 1) if sides else zeros(0, 0)
     size = linear[0].shape[-1] if linear else 0
     variants = max((weights.shape[:-2] for weights in linear), default=())
-    readout = zeros(*variants, size + sum(core.shape[1] for _, core, _ in cores), len(table))
+    readout = zeros(*variants, size + sum(core.shape[1] for core in cores), len(table))
     row, column, waiting = size, 0, iter(linear)
     for piece in table.pieces:
         block = readout[..., column : column + len(piece)]
@@ -57,9 +59,9 @@ def exact_components(table: Table, mixing: Tensor | None) -> Components:
         column += len(piece)
 
     def hidden(state: State) -> Jet:
-        grid = state.grid
-        products = [bilinear(grid @ left, core, grid @ right) for left, core, right in cores]
-        return concatenate([grid, *products] if size else products)
+        projected = state.grid.projections(projection, ranks) if cores else []
+        rows = [bilinear(left, core, right) for left, core, right in zip(projected[::2], cores, projected[1::2])]
+        return concatenate([state.grid, *rows] if size else rows)
 
     return Components(hidden, readout)
 
@@ -102,6 +104,26 @@ class Operation:
         )
 
 
+class _Banded:
+    """A matrix (..., hidden, point) applied in blocks of columns, each over only the rows that it uses."""
+
+    def __init__(self, blocks: Sequence[Tensor]) -> None:
+        groups: list[tuple[int, int, Tensor]] = []
+        for block in blocks:
+            used = block.any(-1).view(-1, block.shape[-2]).any(0).nonzero()[:, 0].tolist() or [0]
+            low, high = used[0], used[-1] + 1
+            if groups:
+                first, last, earlier = groups[-1]
+                apart = (last - first) * earlier.shape[-1] + (high - low) * block.shape[-1] + BLOCK_COST
+                if (max(last, high) - min(first, low)) * (earlier.shape[-1] + block.shape[-1]) <= apart:
+                    low, high, block = min(first, low), max(last, high), torch.cat([groups.pop()[2], block], -1)
+            groups.append((low, high, block))
+        self._groups = [(slice(low, high), block[..., low:high, :].contiguous()) for low, high, block in groups]
+
+    def __call__(self, hidden: Jet, variant: Tensor | None) -> Jet:
+        return concatenate([hidden[rows] @ (block if block.ndim == 2 else block[variant]) for rows, block in self._groups])
+
+
 class Predictor:
     """Predictions as ``features @ matrix``.
 
@@ -111,43 +133,38 @@ class Predictor:
     def __init__(self, components: Components, operations: Sequence[Operation]) -> None:
         self.components, self.operations = components, operations
         self.sizes = [operation.points for operation in operations]
-        readout = components.readout
-        self._varies = readout.ndim == 3
-        tops, bottoms, derived = [], [], []
-        for operation, own in zip(operations, readout.split([one.components for one in operations], -1)):
+        self._varies = components.readout.ndim == 3
+        tops, bottoms = [], []
+        for operation, own in zip(operations, components.readout.split([one.components for one in operations], -1)):
             tops.append(own if operation.numerator is None else own @ operation.numerator)
-            bottoms.append(None if operation.denominator is None else own @ operation.denominator)
-            derived.append(self._varies or bottoms[-1] is not None or bool(operation.factors))
-        is_derived = indices(derived).bool().repeat_interleave(indices(self.sizes))
-        top = torch.cat(tops, -1)
-        self._top = top[..., is_derived]
+            bottoms.append(0 * tops[-1] if operation.denominator is None else own @ operation.denominator)
+        derived = [self._varies or one.denominator is not None or bool(one.factors) for one in operations]
         chosen = [k for k, flag in enumerate(derived) if flag]
-        self._bottom: Tensor | None = None
-        if any(bottom is not None for bottom in bottoms):
-            self._bottom = torch.cat([0 * tops[k] if (b := bottoms[k]) is None else b for k in chosen], -1)
-            self._no_bottom = torch.cat([zeros(self.sizes[k]) + (bottoms[k] is None) for k in chosen])
+        self._top = _Banded([tops[k] for k in chosen]) if chosen else None
+        self._bottom = None
+        if any(operation.denominator is not None for operation in operations):
+            self._bottom = _Banded([bottoms[k] for k in chosen])
+            self._no_bottom = torch.cat([zeros(self.sizes[k]) + (operations[k].denominator is None) for k in chosen])
         self._factors = {
             name: [
-                torch.cat(
-                    [operations[k].factors.get(name, (zeros(self.sizes[k]),) * 2)[order] for k in chosen]
-                )
+                torch.cat([operations[k].factors.get(name, (zeros(self.sizes[k]),) * 2)[order] for k in chosen])
                 for order in (0, 1)
             ]
             for name in dict.fromkeys(name for operation in operations for name in operation.factors)
         }
-        placed = zeros(self._top.shape[-1], len(is_derived))
+        is_derived = indices(derived).bool().repeat_interleave(indices(self.sizes))
+        placed = zeros(int(is_derived.sum()), len(is_derived))
         placed[torch.arange(len(placed)), is_derived.nonzero()[:, 0]] = 1
-        self.matrix = placed if self._varies else torch.cat([top * ~is_derived, placed])
+        self.matrix = placed if self._varies else torch.cat([torch.cat(tops, -1) * ~is_derived, placed])
 
     def features(self, state: State, variant: Tensor | None = None) -> Jet:
         """``variant`` (row,) picks each row's variant of the tables, where they have variants."""
         hidden = self.components.hidden(state)
-        if not self._top.shape[-1]:
+        if self._top is None:
             return hidden
-        chosen = variant if self._varies else slice(None)
-        derived = hidden @ self._top[chosen]
+        derived = self._top(hidden, variant)
         if self._bottom is not None:
-            derived = derived / (hidden @ self._bottom[chosen] + self._no_bottom)
+            derived = derived / (self._bottom(hidden, variant) + self._no_bottom)
         for name, (linear, quadratic) in self._factors.items():
             c = state.parameter([name])
             derived = derived * (c @ linear[None] + (c * c) @ quadratic[None] + 1)
