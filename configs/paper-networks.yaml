@@ -15,4 +15,7 @@ compute_truth:
     dbar_over_ubar: {pdf: dbar / ubar, x: 0.3, q: 100}
     rs: {pdf: (s + sbar) / (ubar + dbar), x: 0.023, q: 1.5}
 
+# Sets of ratios need more replicas than the paper's 6,000, and the truth is cheap here.
+sample: {train: 30000, delta_chi2: 30}
+
 train: {architecture: paper}

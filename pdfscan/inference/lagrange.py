@@ -28,6 +28,7 @@ RUNAWAY = 1e3
 #: If a bound stops it after it has grown by this factor, only the bound's margin kept it finite.
 _POLE = 10.0
 _STIFFNESS, _LONGEST_UNIT, _LONGEST_STRIDE = 3.0, 0.1, 1.5
+_LOWER_VALLEY = 3e-3
 _PRECISION, _ROUGH, _ITERATIONS = 2e-4, 30.0, 15
 
 
@@ -252,6 +253,33 @@ class Scanner:
         variant = indices([0]) if variant is None else variant
         grid = torch.cartesian_prod(variant, torch.arange(len(observables)), indices([-1, 1]))
         return self.ends(observables, grid[:, 1:2].clone(), tensor(grid[:, 2:]), grid[:, 0].clone(), positive)
+
+    def _undercut(
+        self, observables: Observables, rays: Rays, ends: Ends, start: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The rows in which a fit from ``start`` finds a lower valley than ``ends``, and those fits."""
+        both = torch.arange(len(start)).repeat(2)
+        found = self.pull(
+            0, observables, rays.take(both), ends.t[both], torch.cat([ends.parameters, start]), True
+        )
+        own, other = found.value.view(2, -1)
+        rows = ((other < own - _LOWER_VALLEY * self.tolerance.delta_chi2) & (ends.status == OK)).nonzero()[
+            :, 0
+        ]
+        return rows, found.parameters[len(start) + rows]
+
+    def look_for_lower_valleys(self, observables: Observables, rays: Rays, ends: Ends) -> None:
+        """Refit each end from its mirror image, and follow any lower valley that this finds.
+
+        If the first valley is then the lower one, the penalty jumps between the two, and the end has failed.
+        """
+        origins = self.origins[rays.variant]
+        rows, parameters = self._undercut(observables, rays, ends, 2 * origins - ends.parameters)
+        if len(rows):
+            own = rays.take(rows)
+            found = self.cross(observables, own, replace(ends.take(rows), parameters=parameters))[0]
+            found.status[self._undercut(observables, own, found, origins[rows])[0]] = FAILED
+            ends.put(rows, found)
 
     def profile(self, observables: Observables, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
         """The profile at ``fractions`` of the way to each end: rows run over (end, fraction).

@@ -117,9 +117,11 @@ class _Fits:
         forms = [model.definition.form for model in self._models] + [self._problem.form]
         hadron, inputs, report = self._job.config.parametrisation.hadron, [], {}
         for one, form, (name, (parameters, chi2)) in zip(self.inputs, forms, self._refits.items()):
-            if not len(parameters):
-                raise StageError(f"no refit of {name} passes the chi2 selection; choose other models")
-            refits = tabulate(form, parameters, self._problem.evolution, knots, hadron)
+            refits = (
+                tabulate(form, parameters, self._problem.evolution, knots, hadron)
+                if len(parameters)
+                else None
+            )
             inputs.append(replace(one, refits=refits))
             counts = {
                 "refits": len(chi2),
@@ -128,7 +130,7 @@ class _Fits:
             }
             report[name] = counts | {
                 "median_chi2": float(np.median(chi2)),
-                "sum_rules": _sum_rules(refits, hadron),
+                "sum_rules": refits and _sum_rules(refits, hadron),
             }
         return inputs, report
 
@@ -197,6 +199,11 @@ def run(job: Job) -> dict[str, Any]:
         "reduction": report,
         "momentum_fractions": fractions[combined.name],
         "models": [{key: value for key, value in one.items() if key != "curves"} for one in fits.candidates],
-        "warnings": combination.differences(sets),
+        "warnings": combination.differences(sets)
+        + [
+            f"no refit of {key} passes the chi2 selection, so it has no nuclear uncertainty"
+            for key, one in summary.get("nuclear", {}).items()
+            if not one["kept"]
+        ],
         "approximations": notes,
     }

@@ -113,6 +113,7 @@ def scan(
     scanner, observables = fitted.scanner(), fitted.observables(list(formulas.values()))
     require_scannable(fitted, list(formulas), observables)
     rays, ends = scanner.intervals(observables)
+    scanner.look_for_lower_valleys(observables, rays, ends)
     side = points // 2
     profile = scanner.profile(observables, rays, ends, tensor(np.arange(1, side + 1) / max(side - 0.75, 1)))
     hessian = hessian_intervals(fitted, observables).T.tolist()

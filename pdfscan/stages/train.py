@@ -1,5 +1,6 @@
 """The ``train`` stage."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,10 @@ from pdfscan.errors import InputError, StageError
 from pdfscan.stages.pipeline import Job
 from pdfscan.stages.problem import Problem
 from pdfscan.stages.sampled import CHECK, TRAIN, Sampled, network_inputs
-from pdfscan.stages.shards import adopt
 from pdfscan.stages.truth import Truth
-from pdfscan.storage import Arrays, save_arrays
+from pdfscan.storage import Arrays, load_arrays, save_arrays
 from pdfscan.surrogate import component_network, scalar_training
+from pdfscan.surrogate.scalar_network import remainder
 from pdfscan.tensors import array, indices, tensor
 
 MIN_REPLICAS = 10
@@ -55,7 +56,8 @@ def run(job: Job) -> dict[str, Any]:
     scalars = truth.scalars
     targets: list[tuple[str, np.ndarray, int | None]] = []
     if architecture == "paper":
-        targets.append(("total", scalars["total"], sum(truth.points.values())))
+        if (rest := remainder(scalars["total"], scalars["sets"])) is not None:
+            targets.append(("remainder", rest, sum(truth.points.values())))
         targets += [
             (f"set-{k}", scalars["sets"][:, k], points) for k, points in enumerate(truth.points.values())
         ]
@@ -63,18 +65,21 @@ def run(job: Job) -> dict[str, Any]:
 
     def train_scalar(unit: int) -> Arrays:
         _, values, points = targets[unit]
+        began = time.perf_counter()
         network = scalar_training.train(inputs(True), tensor(values[rows]), points, settings.iterations)
-        return {
+        layers = {
             f"{kind}{k}": array(part)
             for k, layer in enumerate(network.layers)
             for kind, part in zip(("weights", "biases"), layer)
         }
+        return layers | {"seconds": np.array(time.perf_counter() - began)}
 
-    sizes = {}
+    sizes, seconds = {}, {}
     for (name, _, _), path in zip(targets, job.work.units("networks", len(targets), train_scalar)):
-        adopt(path, job.folder / f"{name}.npz")
-        with np.load(path) as layers:
-            sizes[name] = sum(layers[key].size for key in layers)
+        layers = load_arrays(path)
+        seconds[name] = float(layers.pop("seconds"))
+        sizes[name] = sum(part.size for part in layers.values())
+        save_arrays(job.folder / f"{name}.npz", layers)
     outside = not truth.summary["exact_likelihood"]
     if architecture == "components":
 
@@ -99,6 +104,7 @@ def run(job: Job) -> dict[str, Any]:
         "datasets": truth.points,
         "observables": truth.observables,
         "network_parameters": sizes,
+        "network_seconds": seconds,
         "training_replicas": len(rows),
         "left_out": {
             "rule": f"not integrable, not finite, or Delta chi2 above {settings.max_delta_chi2:g}",

@@ -54,9 +54,8 @@ class Trained:
                 self._predictor, self._problem.covariance(self.replicas["t0"], self.names), weights
             )
         sets = [self._scalar(f"set-{k}") for k in range(len(self.names))]
-        return LearnedChi2(
-            self._inputs(True), self._scalar("total"), sets, list(self.summary["datasets"].values()), weights
-        )
+        rest = self._scalar("remainder") if "remainder" in self.summary["network_parameters"] else None
+        return LearnedChi2(self._inputs(True), sets, rest, list(self.summary["datasets"].values()), weights)
 
     @cached_property
     def observables(self) -> dict[str, Callable[[State], Jet]]:

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.jet import Jet
+from pdfscan.jet import Jet, concatenate
 from pdfscan.partons.form import State
 from pdfscan.tensors import indices, tensor
+
+_SHARE_OF_SETS = 0.8
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,29 @@ class ScalarNetwork:
 
     layers: Sequence[tuple[Tensor, Tensor]]
 
-    @property
-    def size(self) -> int:
-        return sum(weights.numel() + biases.numel() for weights, biases in self.layers)
-
-    def squares(self, inputs: Jet) -> tuple[Jet, Tensor]:
-        """A chi2 network as residuals, whose squares add up to it but for a constant."""
-        (first, shift), (second, offset), (output, bias) = self.layers
-        residuals = ((inputs @ first + shift).tanh() @ second + offset) * output[:, 0].sqrt()
-        return residuals, bias + 2 * output.sum()
-
     def __call__(self, inputs: Jet) -> Jet:
         """Shapes: (row, input) -> (row, 1)."""
-        if len(self.layers) == 3:
-            residuals, constant = self.squares(inputs)
-            return (residuals * residuals).sum() + constant
-        (first, shift), (output, bias) = self.layers
-        return (inputs @ first + shift).tanh() @ output + bias
+        (first, shift), *middle, (output, bias) = self.layers
+        hidden = (inputs @ first + shift).tanh()
+        for weights, biases in middle:
+            hidden = (hidden @ weights + biases) ** 2 + 2
+        return hidden @ output + bias
+
+
+def remainder(total: np.ndarray, sets: np.ndarray) -> np.ndarray | None:
+    """What the network for the total must learn; None if the total is the sum of ``sets`` (row, set).
+
+    Correlations between sets make the two differ. The sets' networks still supply most of the total.
+    """
+    return (
+        None
+        if np.allclose(total, sets.sum(1), 1e-7, equal_nan=True)
+        else total - _SHARE_OF_SETS * sets.sum(1)
+    )
 
 
 class LearnedChi2:
-    """The data's chi2 from a network for the total and one for each set.
+    """The data's chi2 from a network for each set, and one for the :func:`remainder` if there is any.
 
     A weight w adds (w - 1) times the set's own chi2, so correlations with other sets stay in the total.
     """
@@ -49,28 +53,47 @@ class LearnedChi2:
     def __init__(
         self,
         inputs: Callable[[State], Jet],
-        total: ScalarNetwork,
         sets: Sequence[ScalarNetwork],
+        rest: ScalarNetwork | None,
         points: Sequence[int],
         weights: np.ndarray,
     ) -> None:
-        self._inputs, self._total, self._sets, self._extra = inputs, total, sets, tensor(weights - 1)
-        self._changed = np.flatnonzero((weights != 1).any(0)).tolist()
+        self._inputs, self._count = inputs, len(sets)
+        networks = [*sets, rest] if rest else sets
+        shares = np.column_stack([weights - 1 + _SHARE_OF_SETS, np.ones(len(weights))]) if rest else weights
+        # All networks side by side, as one.
+        (first, shift), (second, offset), (output, bias) = (
+            zip(*layer) for layer in zip(*(one.layers for one in networks))
+        )
+        self._first, self._shift, self._offset = torch.cat(first, 1), torch.cat(shift), torch.cat(offset)
+        self._second = [weights * own.T.sqrt() for weights, own in zip(second, output)]
+        self._offset = self._offset * torch.cat(output)[:, 0].sqrt()
+        self._constants = torch.cat(bias) + 2 * torch.stack(output).sum((1, 2))
+        self._shares = tensor(shares)
         self.points = indices(points) * indices(weights > 0)
 
-    def _terms(self, inputs: Jet, variant: Tensor | None) -> tuple[list[Jet], Jet]:
-        residuals, constant = self._total.squares(inputs)
-        offset = residuals[:1] * 0.0 + constant
-        extra = self._extra if len(self._extra) == 1 else self._extra[variant]
-        for k in self._changed:
-            offset = offset + self._sets[k](inputs) * extra[:, k, None]
-        return [residuals], offset
+    def _residuals(self, state: State) -> Jet:
+        """Those of every network, whose squares add up to its value but for a constant."""
+        hidden, width = (self._inputs(state) @ self._first + self._shift).tanh(), len(self._second[0])
+        return (
+            concatenate(
+                [hidden[k * width : (k + 1) * width] @ second for k, second in enumerate(self._second)]
+            )
+            + self._offset
+        )
+
+    def _share(self, variant: Tensor | None) -> Tensor:
+        return self._shares if len(self._shares) == 1 else self._shares[variant]
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Jet], Jet | None]:
-        return self._terms(self._inputs(state), variant)
+        residuals, shares = self._residuals(state), self._share(variant)
+        each = shares.repeat_interleave(self._second[0].shape[1], 1)
+        offset = (residuals * residuals * each.clamp_max(0)).sum() if each.min() < 0 else residuals[:1] * 0.0
+        return [residuals * each.clamp_min(0).sqrt()], offset + (shares @ self._constants)[:, None]
 
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
-        inputs = self._inputs(state)
-        (residuals,), offset = self._terms(inputs, variant)
-        total = residuals.value.square().sum(1) + offset.value[:, 0]
-        return total, torch.cat([network(inputs).value for network in self._sets], 1)
+        values = (
+            self._residuals(state).value.square().unflatten(1, (len(self._second), -1)).sum(2)
+            + self._constants
+        )
+        return (values * self._share(variant)).sum(1), values[:, : self._count]

@@ -60,7 +60,9 @@ def exact_components(table: Table, mixing: Tensor | None) -> Components:
 
     def hidden(state: State) -> Jet:
         projected = state.grid.projections(projection, ranks) if cores else []
-        rows = [bilinear(left, core, right) for left, core, right in zip(projected[::2], cores, projected[1::2])]
+        rows = [
+            bilinear(left, core, right) for left, core, right in zip(projected[::2], cores, projected[1::2])
+        ]
         return concatenate([state.grid, *rows] if size else rows)
 
     return Components(hidden, readout)
@@ -116,12 +118,20 @@ class _Banded:
                 first, last, earlier = groups[-1]
                 apart = (last - first) * earlier.shape[-1] + (high - low) * block.shape[-1] + BLOCK_COST
                 if (max(last, high) - min(first, low)) * (earlier.shape[-1] + block.shape[-1]) <= apart:
-                    low, high, block = min(first, low), max(last, high), torch.cat([groups.pop()[2], block], -1)
+                    low, high, block = (
+                        min(first, low),
+                        max(last, high),
+                        torch.cat([groups.pop()[2], block], -1),
+                    )
             groups.append((low, high, block))
-        self._groups = [(slice(low, high), block[..., low:high, :].contiguous()) for low, high, block in groups]
+        self._groups = [
+            (slice(low, high), block[..., low:high, :].contiguous()) for low, high, block in groups
+        ]
 
     def __call__(self, hidden: Jet, variant: Tensor | None) -> Jet:
-        return concatenate([hidden[rows] @ (block if block.ndim == 2 else block[variant]) for rows, block in self._groups])
+        return concatenate(
+            [hidden[rows] @ (block if block.ndim == 2 else block[variant]) for rows, block in self._groups]
+        )
 
 
 class Predictor:
@@ -135,7 +145,9 @@ class Predictor:
         self.sizes = [operation.points for operation in operations]
         self._varies = components.readout.ndim == 3
         tops, bottoms = [], []
-        for operation, own in zip(operations, components.readout.split([one.components for one in operations], -1)):
+        for operation, own in zip(
+            operations, components.readout.split([one.components for one in operations], -1)
+        ):
             tops.append(own if operation.numerator is None else own @ operation.numerator)
             bottoms.append(0 * tops[-1] if operation.denominator is None else own @ operation.denominator)
         derived = [self._varies or one.denominator is not None or bool(one.factors) for one in operations]
@@ -144,10 +156,14 @@ class Predictor:
         self._bottom = None
         if any(operation.denominator is not None for operation in operations):
             self._bottom = _Banded([bottoms[k] for k in chosen])
-            self._no_bottom = torch.cat([zeros(self.sizes[k]) + (operations[k].denominator is None) for k in chosen])
+            self._no_bottom = torch.cat(
+                [zeros(self.sizes[k]) + (operations[k].denominator is None) for k in chosen]
+            )
         self._factors = {
             name: [
-                torch.cat([operations[k].factors.get(name, (zeros(self.sizes[k]),) * 2)[order] for k in chosen])
+                torch.cat(
+                    [operations[k].factors.get(name, (zeros(self.sizes[k]),) * 2)[order] for k in chosen]
+                )
                 for order in (0, 1)
             ]
             for name in dict.fromkeys(name for operation in operations for name in operation.factors)

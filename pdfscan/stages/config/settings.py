@@ -73,7 +73,7 @@ class Train(Section):
     quadratic: Annotated[int, Field(ge=0, le=100)] = 60
     max_delta_chi2: Positive = 2000.0
     """Replicas further than this above the centre are left out."""
-    iterations: Annotated[int, Field(ge=0, le=10_000)] = 30
+    iterations: Annotated[int, Field(ge=0, le=10_000)] = 350
     """The most Levenberg-Marquardt steps of each of the paper's networks."""
 
 
