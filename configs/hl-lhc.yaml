@@ -6,7 +6,7 @@ extends: global
 
 datasets:
   HL-LHC_high_mass_DY:
-    pseudodata: {luminosity: 3000, uncorrelated: 0.015, correlated: {atlas_luminosity: 0.015}, seed: 1}
+    pseudodata: {luminosity: 3000, uncorrelated: 0.006, correlated: {atlas_luminosity: 0.015}, seed: 1}
     theory:
       process: z
       sqrt_s: 14000
@@ -16,7 +16,7 @@ datasets:
       edges:     [116, 130, 150, 175, 200, 230, 260, 300, 340, 380, 440,
                   500, 600, 700, 850, 1000, 1250, 1500, 1800, 2200, 2800, 4000]
   HL-LHC_forward_WZ:
-    pseudodata: {luminosity: 300, uncorrelated: 0.005, correlated: {lhcb_luminosity: 0.015}, seed: 1}
+    pseudodata: {luminosity: 300, uncorrelated: 0.003, correlated: {lhcb_luminosity: 0.015}, seed: 1}
     theory:
       operation: concatenate
       operands:

@@ -45,12 +45,14 @@ def _shard(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -
 
 @main.command()
 @with_pipeline
-def run(pipeline: Pipeline) -> None:
+@click.option("--until", type=click.Choice(STAGES), default=STAGES[-1], metavar="STAGE", help="Stop after this stage.")
+def run(pipeline: Pipeline, until: str) -> None:
     """Run every stage that is missing or stale, then write the report."""
     from pdfscan.stages.report import write_report
 
-    pipeline.require_files(STAGES)
-    for stage in STAGES:
+    stages = STAGES[: STAGES.index(until) + 1]
+    pipeline.require_files(stages)
+    for stage in stages:
         _execute(pipeline, stage)
     click.secho(f"report: {write_report(pipeline, only_if_changed=True)}", bold=True)
 

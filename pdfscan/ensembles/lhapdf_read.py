@@ -95,11 +95,12 @@ def _subgrid(text: str) -> Subgrid:
     return Subgrid(x, q, xf)
 
 
-def _member(content: bytes) -> list[Subgrid]:
-    _, *blocks = _SEPARATOR.split("\n" + content.decode("utf-8-sig", "replace"))
+def _member(content: bytes) -> tuple[str, list[Subgrid]]:
+    """The header and the blocks."""
+    header, *blocks = _SEPARATOR.split("\n" + content.decode("utf-8-sig", "replace"))
     if len(blocks) < 2 or re.sub(r"#.*", "", blocks[-1]).strip():
         raise InputError("is cut short: it does not end with the line '---'")
-    return [_subgrid(block) for block in blocks[:-1]]
+    return header, [_subgrid(block) for block in blocks[:-1]]
 
 
 def _grouped(members: list[list[Subgrid]]) -> list[list[Subgrid]]:
@@ -137,7 +138,10 @@ def read_set(path: Path, only: int | None = None, members: int | None = None, **
             if (file := f"{name}_{member:04d}.dat") not in contents:
                 raise InputError(f"the member file {file} is missing")
             with naming(file):
-                grids.append(_member(contents.pop(file)))
+                header, own = _member(contents.pop(file))
+            grids.append(own)
+            if len(grids) == 1 and "AlphaS" in header:  # Some sets give each member its own coupling.
+                info |= _info(header.encode(), file)
         confidence = info.get("ErrorConfLevel", -1)
         confidence = confidence if 0 < confidence < 100 and error_type != "replicas" else ONE_SIGMA
         return PdfSet(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pdfscan.ensembles import lhapdf_write, replicas
 from pdfscan.ensembles.evolved import Knots, tabulate
+from pdfscan.ensembles.pdfset import sigmas
 from pdfscan.errors import InputError, naming
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.jet import Jet
@@ -109,43 +110,30 @@ def _form_replicas(problem: Problem, members: Tensor) -> tuple[Arrays, list[int]
 
 
 def _set_replicas(problem: Problem) -> Arrays:
-    """Replica k is drawn from set k modulo their number. Each set's own members follow as checks."""
-    settings = problem.config.sample
+    """Replica k is drawn from set k modulo their number. Each set's centre and directions follow as checks."""
+    settings, hadron = problem.config.sample, problem.config.parametrisation.hadron
     count, sets = settings.train + settings.test, [load_set(entry) for entry in settings.sets]
-    widest = max(map(len, sets))
-    draws = normals(problem.config.seed, 0, count, widest)
-    origin = np.concatenate(
-        [np.arange(count) % len(sets), np.repeat(np.arange(len(sets)), [len(one) for one in sets])]
-    )
-    weights, values = (
-        np.zeros((len(origin), widest)),
-        np.zeros((len(origin), len(inputs.NINE) * len(inputs.X))),
-    )
-    for k, pdf_set in enumerate(sets):
+    sizes = [replicas.directions(one.error_type, len(one)) for one in sets]
+    checks = [1 + 2 * size for size in sizes]
+    draws = normals(problem.config.seed, 0, count, max(sizes))
+    origin = np.concatenate([np.arange(count) % len(sets), np.repeat(np.arange(len(sets)), checks)])
+    weights = np.zeros((len(origin), max(map(len, sets))))
+    values = np.zeros((len(origin), len(inputs.NINE) * len(inputs.X)))
+    for k, (pdf_set, size) in enumerate(zip(sets, sizes)):
         with naming(f"sample.sets.{k}"):
-            if len(pdf_set) < 3 or pdf_set.hadron() != problem.config.parametrisation.hadron:
-                raise InputError(
-                    f"{pdf_set.name} must be a {problem.config.parametrisation.hadron} set with error members"
-                )
-            xf = pdf_set.xf(np.array(inputs.X), np.array([settings.scale]))[
-                :, :, 0, [flavours.INDEX[name] for name in inputs.NINE]
-            ]
-        own = draws[k :: len(sets), : replicas.directions(pdf_set.error_type, len(pdf_set))]
-        own = np.vstack(
-            [
-                replicas.member_weights(pdf_set.error_type, pdf_set.confidence, own, "symmetric"),
-                np.eye(len(pdf_set)),
-            ]
-        )
+            if len(pdf_set) < 3 or pdf_set.hadron() != hadron:
+                raise InputError(f"{pdf_set.name} must be a {hadron} set with error members")
+            xf = pdf_set.xf(np.array(inputs.X), np.array([settings.scale]))[:, :, 0].mT
+        steps = sigmas(pdf_set.confidence) * np.eye(size)
+        moves = np.vstack([draws[k :: len(sets), :size], np.zeros(size), steps, -steps])
+        own = replicas.member_weights(pdf_set.error_type, pdf_set.confidence, moves, "symmetric")
         weights[origin == k, : len(pdf_set)] = own
-        values[origin == k] = own @ xf.transpose(0, 2, 1).reshape(len(xf), -1)
-    role = np.repeat([TRAIN, TEST, CHECK], [settings.train, settings.test, len(origin) - count])
-    centres = count + np.cumsum([0, *map(len, sets)])
+        values[origin == k] = own @ xf[:, [flavours.INDEX[name] for name in inputs.NINE]].reshape(len(xf), -1)
     return {
         "replica": np.arange(len(origin)),
-        "role": role,
+        "role": np.repeat([TRAIN, TEST, CHECK], [settings.train, settings.test, sum(checks)]),
         "origin": origin,
-        "centre": centres[origin],
+        "centre": (count + np.cumsum([0, *checks]))[origin],
         "weights": weights,
         "inputs": values,
     }
