@@ -85,7 +85,7 @@ def _value(variable: Affine, parameters: Mapping[str, float]) -> float:
 
 
 def declare(degrees: Mapping[str, int]) -> Declaration:
-    """The form at ``degrees``, started from the polynomials of CT18NNLO (exactly, if no degree is lower)."""
+    """The form at ``degrees``, started from the polynomials of CT18NNLO (exactly, as far as degrees and ties allow)."""
     central = members()[0]
     y = np.linspace(0, 1, 50)
     shapes, start = [], {}

@@ -285,7 +285,8 @@ def _fixed_target_blocks(
             ):
                 yield luminosity_block(row, q, unit * weights, channels)
         else:
-            mass, y = np.sqrt(point[0]), point[1]
+            mass = np.sqrt(point[0])
+            y = np.arcsinh(np.sinh(point[1]) * mass / np.hypot(mass, term.mean_pt))
             if not 0 < mass * np.exp(abs(y)) < sqrt_s:
                 raise InputError(f"point {row} (counted from 0) lies outside the phase space")
             unit = {"m_y": 1, "s_tau_y": sqrt_s**3, "m3_y": mass**3}[term.quantity]

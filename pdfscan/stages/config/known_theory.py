@@ -14,7 +14,9 @@ def _ratio(top: dict[str, Any], bottom: dict[str, Any]) -> dict[str, Any]:
 
 def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
     """With ``massive_nnlo``, dimuons get the K-factors for charm-mass effects that nnpdf-data ships."""
-    dis, drell_yan = {"process": "dis"}, {"process": "drell_yan"}
+    dis = {"process": "dis"}
+    # The coupling and E866's mean transverse momentum are inferred from NNPDF's grids for these sets.
+    drell_yan = {"process": "drell_yan", "inverse_alpha": 136.33}
     if found := re.fullmatch(r"HERA_(NC|CC)_\d+GEV_(EP|EM|EAVG)(?:_(CHARM|BOTTOM))?-SIGMARED", name):
         return dis | {
             "current": found[1],
@@ -40,6 +42,6 @@ def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
         "NMC_NC_NOTFIXED_EM-F2": _ratio(dis | {"proton_fraction": 0.5}, dis),
         "EMC_NC_250GEV_EM-F2C": dis | {"heavy": "charm", "proton_fraction": 0.5},
         "DYE605_Z0_38P8GEV_DW_PXSEC": drell_yan | {"quantity": "s_tau_y", "proton_fraction": 0.5},
-        "DYE866_Z0_800GEV_PXSEC": drell_yan | {"quantity": "m3_y"},
+        "DYE866_Z0_800GEV_PXSEC": drell_yan | {"quantity": "m3_y", "mean_pt": 1.04},
         "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO": _ratio(drell_yan | {"proton_fraction": 0.5}, drell_yan),
     }.get(name)

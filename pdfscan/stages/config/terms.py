@@ -85,6 +85,8 @@ class DrellYan(TwoHadrons):
     """In GeV. By default the data's column `sqrts`."""
     proton_fraction: Annotated[float, Field(ge=0, le=1)] = 1.0
     inverse_alpha: Positive = 137.036
+    mean_pt: Annotated[float, Field(ge=0)] = 0.0
+    """In GeV, for data whose y was derived from x_F as if the pair had no transverse momentum."""
     mass_min: Annotated[float, Field(ge=0)] = 0.0
 
 

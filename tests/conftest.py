@@ -1,0 +1,77 @@
+"""Shared fixtures. Tests use a cache of their own, and may connect to loopback addresses only."""
+
+import json
+import os
+import shutil
+import socket
+
+import pytest
+from hypothesis import settings
+from support import SHARED, SMALL, cli, needs_shared
+
+from pdfscan.ensembles.lhapdf_read import read_set
+from pdfscan.stages.machine import Machine
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    connect = socket.socket.connect
+
+    def loopback_only(self, address):
+        assert isinstance(address, str | bytes) or address[0] == "127.0.0.1", f"a test tried to reach {address}"
+        return connect(self, address)
+
+    with pytest.MonkeyPatch.context() as patch, Machine().active():
+        patch.setattr(socket.socket, "connect", loopback_only)
+        patch.setenv("PDFSCAN_CACHE", os.environ.get("PDFSCAN_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PDFSCAN_DATA_PATH", str(SHARED / "data"))
+        for name in ("PDFSCAN_DEBUG", "PDFSCAN_MIRROR", "LHAPDF_DATA_PATH"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+def _run(factory, config, *arguments):
+    folder = factory.mktemp("runs") / "run"
+    cli("run", config, "--run-dir", folder, *arguments)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def default_run(tmp_path_factory):
+    return _run(tmp_path_factory, "default")
+
+
+@pytest.fixture(scope="session")
+def global_run(tmp_path_factory):
+    needs_shared()
+    return _run(tmp_path_factory, "global", "--until", "lm-scan")
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """A finished run that no test changes."""
+    return _run(tmp_path_factory, SMALL)
+
+
+@pytest.fixture
+def run_copy(small_run, tmp_path):
+    return shutil.copytree(small_run, tmp_path / "run", symlinks=True)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return needs_shared()
+
+
+@pytest.fixture(scope="session")
+def ct18(shared):
+    return read_set(shared / "data/lhapdf/CT18NNLO.tar.gz")
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    """PineAPPL's and LHAPDF's predictions for CT18NNLO."""
+    return json.loads((shared / "reference/ct18_predictions.json").read_text())

@@ -1,0 +1,106 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+from support import ROOT, SMALL, cli
+
+from pdfscan.stages.config import bundled_names, bundled_text, load_config
+from pdfscan.textfiles import parse_yaml
+
+
+def write(tmp_path, text, name="mine.yaml"):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(text.encode())
+    return tmp_path / name
+
+
+def test_mappings_merge_lists_replace_and_null_removes(tmp_path):
+    text = "extends: default\nobservables: {gluon: {q: 10}, rs: null}\nmeta_combine: {inputs: [self]}\n"
+    config = load_config(write(tmp_path, text), ["sample.train=1e3", "datasets.HERA=null"])
+    assert (config.name, config.observables["gluon"].x, config.observables["gluon"].q) == ("mine", 0.01, 10)
+    assert "rs" not in config.observables and "HERA" not in config.datasets and len(config.datasets) == 12
+    assert [entry.set for entry in config.meta_combine.inputs] == ["self"] and config.sample.train == 1000
+
+
+def test_yaml_as_people_type_it(tmp_path):
+    text = "\ufeff# mine\r\n---\r\nextends: default\r\n\r\ntheory: {order: NLO}\r\nobservables:\r\n  7: {pdf: G, x: 1e-3, q: '10'}\r\nlm_scan: {observables: 7}\r\n"
+    config = load_config(write(tmp_path, text))
+    assert (config.theory.order, config.observables["7"].x, config.observables["7"].q) == ("nlo", 0.001, 10)
+    assert config.lm_scan.observables == ["7"]
+
+
+def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
+    data = write(tmp_path, "value,stat\n1,1\n", "base/data.csv")
+    write(tmp_path, "datasets: {mine: {csv: data.csv, theory: {process: hh, sqrt_s: 13000}}}", "base/base.yaml")
+    assert load_config(write(tmp_path, "extends: base/base.yaml")).datasets["mine"].csv == str(data.resolve())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sample: {trian: 5}", "sample.trian: unknown key; did you mean 'train'?"),
+        ("sample: {train: many}", "sample.train: should be a valid integer"),
+        ("sample: {train: yes}", "sample.train: must be a number"),
+        ("sample: {train: 1e7}", "sample.train: should be less than or equal to 1000000"),
+        ("lm_scan: {points: 5000}", "lm_scan.points: should be less than or equal to 1001"),
+        ("sample: 3", "sample: should hold 'key: value' settings"),
+        ("tolerance: {delta_chi2: .nan}", "tolerance.delta_chi2: should be a finite number"),
+        ("observables: {a: {pdf: g, x: 2, q: 3}}", "observables.a.x: should be less than 1"),
+        ("observables: {a: {x: 0.1}}", "observables.a: needs one of the keys"),
+        ("observables: {a: {process: hh}}", "observables.a.sqrt_s: is missing"),
+        ("observables: {a: {pdf: top, x: 0.1, q: 3}}", "observables.a: 'top' is no parton"),
+        ("observables: {a: {pdf: g, x: 0.1, q: 1}}", "observables.a: Q = 1 GeV is outside"),
+        ("observables: {a: {pdf: 'open(g)', x: 0.1, q: 3}}", "observables.a: 'open(g)' is not allowed"),
+        ("observables: {a: {grid: mine.lz4}}", "observables.a.grid.0: 'mine.lz4' was not found"),
+        ("lm_scan: {observables: [glon]}", "lm_scan.observables: 'glon' is not defined; did you mean 'gluon'?"),
+        ("datasets: {NOWHERE_X: {}}", "datasets.NOWHERE_X.theory: is missing"),
+        ("datasets: {HERA: {variant: newest}}", "datasets.HERA: 'variant' of"),
+        ("parametrisation: {fixed: {a9: 1}}", "parametrisation: fixed: no parameter 'a9'"),
+        ("seed: 1\nseed: 2", "line 3: the key 'seed' appears twice"),
+        ("sample:\n\ttrain: 5", "not tabs"),
+        ("name: &a [*a]", "refers to itself"),
+    ],
+)
+def test_a_bad_configuration_is_one_line_before_any_work(tmp_path, text, message):
+    path = write(tmp_path, f"extends: default\n{text}\n")
+    assert message in cli("run", path, "--run-dir", tmp_path / "run", status=2)
+    assert not list((tmp_path / "run").glob("*/v*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "defualt"], "did you mean 'default'?"),
+        (["run", "default", "--set", "seed"], "write KEY=VALUE"),
+        (["train", "default", "--shard", "4/4"], "0 <= I < N"),
+        (["predict", "default", "--pdf", "NoSuchSet"], "no PDF set 'NoSuchSet'"),
+        (["report", "default"], "has no current results"),
+        (["init", "nothing"], "no bundled configuration"),
+    ],
+)
+def test_bad_arguments(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert message in cli(*arguments, status=2)
+
+
+def test_cuda_without_a_gpu_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "no CUDA GPU" in cli("sample", SMALL, "--run-dir", tmp_path, "--device", "cuda", status=2)
+
+
+@pytest.mark.parametrize("name", bundled_names())
+def test_init_writes_an_equal_configuration_that_fits_the_schema(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    cli("init", name)
+    assert load_config(f"{name}.yaml").model_dump(exclude={"datasets"}) == load_config(name).model_dump(exclude={"datasets"})
+    assert list(load_config(f"{name}.yaml").datasets) == list(load_config(name).datasets)
+    assert "exists already" in cli("init", name, status=2)
+    jsonschema.validate(parse_yaml(bundled_text(name), name), json.loads((ROOT / "docs/config.schema.json").read_text()))
+
+
+def test_the_published_schema_is_current_and_strict():
+    schema = json.loads(cli("schema"))
+    assert set(schema["properties"]) == set(json.loads((ROOT / "docs/config.schema.json").read_text())["properties"])
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml.safe_load("sample: {trian: 5}"), schema)

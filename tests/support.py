@@ -1,0 +1,86 @@
+"""Helpers of the tests."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from pdfscan.cli import main
+from pdfscan.ensembles.evolved import SetState
+from pdfscan.stages.config import load_config
+from pdfscan.stages.config.load import validate_config
+from pdfscan.stages.problem import Problem
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+SHARED = Path(os.environ.get("PDFSCAN_SHARED", ROOT.parent / "shared")).absolute()
+ORACLES = Path(os.environ.get("PDFSCAN_ORACLES", ROOT / ".oracles")).absolute()
+#: Three data sets and six free parameters.
+SMALL = TESTS / "files" / "small.yaml"
+PDFSCAN = [sys.executable, "-m", "pdfscan"]
+
+
+def needs_shared():
+    if not (SHARED / "reference").is_dir():
+        pytest.skip(f"third-party grids and reference results are not in {SHARED} (set PDFSCAN_SHARED)")
+    return SHARED
+
+
+def needs(found, what):
+    """Skip where a program is absent, except in CI, which installs them all."""
+    if not found:
+        (pytest.fail if os.environ.get("PDFSCAN_REQUIRE_PROGRAMS") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def oracle(name, request, environment=None):
+    """The JSON that a script of ``oracles/`` prints, run by the Python of one of the environments of .ci/run."""
+    python = ORACLES / environment / "bin" / "python" if environment else Path(sys.executable)
+    needs(python.exists(), f"{environment} ({python})")
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(ORACLES / "numba"), "YADISM_SILENT_MODE": "1"}
+    command = [python, TESTS / "oracles" / f"{name}.py", json.dumps(request)]
+    done = subprocess.run(command, capture_output=True, text=True, env=variables, check=True)
+    return json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
+
+
+def cli(*arguments, status=0):
+    """Run a command in this process. A failure must be one line, and never an unexpected one."""
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    if status and not result.stderr.startswith("Usage"):
+        assert result.stderr.count("error: ") == 1 and "unexpected" not in result.stderr, result.stderr
+        assert result.stderr.splitlines()[-1].startswith("error: ")
+    return result.stderr if status else result.output
+
+
+def options(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value, default=str)}")]
+
+
+def summary(run, stage):
+    return json.loads((Path(run) / stage / "current" / "summary.json").read_text())
+
+
+def ends(scan):
+    return np.array([scan[side]["value"] for side in ("lower", "upper")], dtype=float)
+
+
+def problem_of(config, names=None, settings=None):
+    """A bundled configuration cut down to some data sets, or settings given as a mapping."""
+    if isinstance(config, dict):
+        return Problem(validate_config(config))
+    loaded = load_config(config, settings or {})
+    return Problem(loaded.model_copy(update={"datasets": {name: loaded.datasets[name] for name in names or loaded.datasets}}))
+
+
+def predictions(problem, pdf_set):
+    """By data set, for the set's central member."""
+    state = SetState(pdf_set, problem.evolution.qcd)
+    predictor = problem.predictor(state.mixing)
+    values = predictor.predictions(state).value[0].split(predictor.sizes)
+    return {name: own.numpy() for name, own in zip(problem.names, values)}

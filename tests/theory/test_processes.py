@@ -1,0 +1,75 @@
+"""Built-in hadronic processes against grids and published numbers."""
+
+import csv
+import re
+
+import numpy as np
+import pytest
+from support import predictions, problem_of
+
+import pdfscan
+from pdfscan.theory import higgs_pair
+
+DRELL_YAN = ["DYE605_Z0_38P8GEV_DW_PXSEC", "DYE866_Z0_800GEV_PXSEC", "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO"]
+
+
+def for_ct18(**observables):
+    settings = {"datasets": None, "observables": observables}
+    return {name: np.array(values) for name, values in pdfscan.predict("default", "CT18NNLO", settings)["observables"].items()}
+
+
+def test_drell_yan_agrees_with_the_vrap_grids(ct18):
+    no_factors = {f"datasets.{name}.theory.k_factors": [] for name in DRELL_YAN[:2]}
+    no_factors |= {f"datasets.{DRELL_YAN[2]}.theory.operands.{k}.k_factors": [] for k in (0, 1)}
+    ours, grids = (predictions(problem_of(name, DRELL_YAN, own), ct18) for name, own in (("default", {}), ("global", no_factors)))
+    for name in DRELL_YAN:
+        assert np.median(np.abs(ours[name] / grids[name] - 1)) < 0.005, name
+
+
+@pytest.mark.parametrize(("process", "grid"), [("z", "DY"), ("w+", "WP"), ("w-", "WM")])
+def test_lepton_spectra_agree_with_madgraphs_leading_order(shared, process, grid):
+    edges = [*np.arange(2, 4.01, 0.125).tolist(), 4.25] if process == "z" else [2, 2.25, 2.5, 2.75, 3, 3.25, 3.5, 4, 4.5]
+    cuts = {"variable": "rapidity", "mass": [60, 120]} if process == "z" else {"variable": "eta"}
+    found = for_ct18(
+        ours={"process": process, "sqrt_s": 8000, "edges": edges, "eta": [2, 4.5], "pt_min": 20, **cuts},
+        theirs={"grid": f"grids/LHCB_{grid}_8TEV.pineappl.lz4", "orders": [[0, 2]]},
+    )
+    assert found["ours"] == pytest.approx(found["theirs"][: len(edges) - 1], rel=0.01)
+
+
+def test_higgs_pair_form_factors_have_their_heavy_top_limits(monkeypatch):
+    monkeypatch.setattr(higgs_pair, "_RHO", 2e-3)
+    triangle, f_box, g_box = higgs_pair.form_factors(0.02, np.array([-0.005, -0.008]))
+    assert (triangle, *f_box, *g_box) == pytest.approx((2 / 3, -2 / 3, -2 / 3, 0, 0), abs=5e-3)
+
+
+def test_higgs_cross_sections_agree_with_published_leading_orders(shared):
+    """The papers' NLO PDFs and CT18NNLO differ by a few per cent in the gluon luminosity.
+
+    0.0131 pb is from arXiv:2201.06586. The others are recalled from arXiv:1608.04798 (hh, mu = m / 2)
+    and arXiv:1504.03446 (ttH, mu = H_T / 2), which were not at hand to check.
+    """
+    published = {
+        ("hh", 13000, 1.0): (0.0131, 0.02),
+        ("hh", 14000, 0.5): (0.01985, 0.05),
+        ("hh", 100000, 0.5): (0.7313, 0.05),
+        ("tth", 13000, 1.0): (0.3617, 0.06),
+        ("tth", 100000, 1.0): (23.57, 0.06),
+    }
+    found = for_ct18(**{f"p{k}": dict(zip(("process", "sqrt_s", "scale"), key)) for k, key in enumerate(published)})
+    print(found)
+    for k, (value, accuracy) in enumerate(published.values()):
+        assert found[f"p{k}"] == pytest.approx(value, rel=accuracy)
+
+
+@pytest.mark.parametrize("fit", ["add_CP_fit1", "add_CP_fit2", "add_CP_fit3", "add_CP_fit3_Cgfix"])
+def test_pion_theory_and_chi2_agree_with_xfitter(shared, fit):
+    folder = shared / "reference/pion"
+    problem = problem_of("pion", settings={"parametrisation.card": folder / "fits" / fit / "steering_fantomas_out.txt"})
+    rows = list(csv.DictReader((folder / "pion_points.csv").read_text().splitlines()))
+    ours = problem.predictions(problem.form.start[None])[0]
+    theirs = [float(row[f"th_{fit}"]) for name in ("E615", "NA10-194", "NA10-286") for row in rows if row["experiment"] == name]
+    chi2 = float(problem.data_term(problem.exact, problem.covariance(ours)).chi2(problem.form.at_start(), None)[0])
+    print(np.median(np.abs(ours[:280] / theirs - 1)), chi2)
+    assert len(ours) == 408 and np.median(np.abs(ours[:280] / theirs - 1)) < 0.003
+    assert chi2 == pytest.approx(float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=6)
