@@ -16,6 +16,6 @@ compute_truth:
     rs: {pdf: (s + sbar) / (ubar + dbar), x: 0.023, q: 1.5}
 
 # Sets of ratios need more replicas than the paper's 6,000, and the truth is cheap here.
-sample: {train: 30000, delta_chi2: 30}
+sample: {train: 30000, delta_chi2: 25}
 
 train: {architecture: paper}

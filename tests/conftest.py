@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support import SHARED, SMALL, cli, needs_shared
 
 from pdfscan.ensembles.lhapdf_read import read_set
-from pdfscan.stages.machine import Machine
+from pdfscan.stages.machine import Machine, allotted_cpus
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,20 +22,31 @@ def environment(tmp_path_factory):
     connect = socket.socket.connect
 
     def loopback_only(self, address):
-        assert isinstance(address, str | bytes) or address[0] == "127.0.0.1", f"a test tried to reach {address}"
+        assert isinstance(address, str | bytes) or address[0] == "127.0.0.1", (
+            f"a test tried to reach {address}"
+        )
         return connect(self, address)
 
-    with pytest.MonkeyPatch.context() as patch, Machine().active():
+    threads = max(1, allotted_cpus() // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    with pytest.MonkeyPatch.context() as patch, Machine(threads=threads).active():
+        patch.setenv("OMP_NUM_THREADS", str(threads))
         patch.setattr(socket.socket, "connect", loopback_only)
-        patch.setenv("PDFSCAN_CACHE", os.environ.get("PDFSCAN_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv(
+            "PDFSCAN_CACHE", os.environ.get("PDFSCAN_TEST_CACHE") or str(_common(tmp_path_factory) / "cache")
+        )
         patch.setenv("PDFSCAN_DATA_PATH", str(SHARED / "data"))
         for name in ("PDFSCAN_DEBUG", "PDFSCAN_MIRROR", "LHAPDF_DATA_PATH"):
             patch.delenv(name, raising=False)
         yield
 
 
+def _common(factory):
+    """A folder that parallel workers share, as cluster jobs share a cache and a run."""
+    return factory.getbasetemp().parent if "PYTEST_XDIST_WORKER" in os.environ else factory.getbasetemp()
+
+
 def _run(factory, config, *arguments):
-    folder = factory.mktemp("runs") / "run"
+    folder = _common(factory) / f"{Path(config).stem}-run"
     cli("run", config, "--run-dir", folder, *arguments)
     return folder
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ ORACLES = Path(os.environ.get("PDFSCAN_ORACLES", ROOT / ".oracles")).absolute()
 #: Three data sets and six free parameters.
 SMALL = TESTS / "files" / "small.yaml"
 PDFSCAN = [sys.executable, "-m", "pdfscan"]
+#: Files that another worker is still writing.
+UNFINISHED = shutil.ignore_patterns(".partial-*", "*.lock")
 
 
 def needs_shared():
@@ -34,7 +37,9 @@ def needs_shared():
 def needs(found, what):
     """Skip where a program is absent, except in CI, which installs them all."""
     if not found:
-        (pytest.fail if os.environ.get("PDFSCAN_REQUIRE_PROGRAMS") else pytest.skip)(f"{what} is not installed")
+        (pytest.fail if os.environ.get("PDFSCAN_REQUIRE_PROGRAMS") else pytest.skip)(
+            f"{what} is not installed"
+        )
     return found
 
 
@@ -53,13 +58,20 @@ def cli(*arguments, status=0):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.output
     if status and not result.stderr.startswith("Usage"):
-        assert result.stderr.count("error: ") == 1 and "unexpected" not in result.stderr, result.stderr
+        assert (
+            result.stderr.count("\n") <= 1 + result.stderr.count("warning: ")
+            and "unexpected" not in result.stderr
+        ), result.stderr
         assert result.stderr.splitlines()[-1].startswith("error: ")
     return result.stderr if status else result.output
 
 
 def options(settings):
-    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value, default=str)}")]
+    return [
+        word
+        for key, value in settings.items()
+        for word in ("--set", f"{key}={json.dumps(value, default=str)}")
+    ]
 
 
 def summary(run, stage):
@@ -75,7 +87,11 @@ def problem_of(config, names=None, settings=None):
     if isinstance(config, dict):
         return Problem(validate_config(config))
     loaded = load_config(config, settings or {})
-    return Problem(loaded.model_copy(update={"datasets": {name: loaded.datasets[name] for name in names or loaded.datasets}}))
+    return Problem(
+        loaded.model_copy(
+            update={"datasets": {name: loaded.datasets[name] for name in names or loaded.datasets}}
+        )
+    )
 
 
 def predictions(problem, pdf_set):

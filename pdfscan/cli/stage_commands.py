@@ -45,7 +45,9 @@ def _shard(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -
 
 @main.command()
 @with_pipeline
-@click.option("--until", type=click.Choice(STAGES), default=STAGES[-1], metavar="STAGE", help="Stop after this stage.")
+@click.option(
+    "--until", type=click.Choice(STAGES), default=STAGES[-1], metavar="STAGE", help="Stop after this stage."
+)
 def run(pipeline: Pipeline, until: str) -> None:
     """Run every stage that is missing or stale, then write the report."""
     from pdfscan.stages.report import write_report

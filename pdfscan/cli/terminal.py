@@ -54,18 +54,21 @@ def _sample(summary: dict[str, Any]) -> None:
 
 def _truth(summary: dict[str, Any]) -> None:
     _say(
-        f"{summary['replicas']} replicas, {len(summary['datasets'])} data sets, {len(summary['observables'])} observables"
+        f"{summary['replicas']} replicas, {len(summary['datasets'])} data sets, "
+        f"{len(summary['observables'])} observables"
     )
     if bad := summary["not_finite"]:
         _say(
-            f"no finite values for replica {', '.join(map(str, bad[:20]))}{' and more' * (len(bad) > 20)}; they are left out"
+            f"left out, without finite values: replica {', '.join(map(str, bad[:20]))}"
+            + " and more" * (len(bad) > 20)
         )
 
 
 def _train(summary: dict[str, Any]) -> None:
     left = summary["left_out"]
     _say(
-        f"{summary['architecture']} architecture, {summary['training_replicas']} replicas; {left['fraction']:.1%} left out ({left['rule']})"
+        f"{summary['architecture']} architecture, {summary['training_replicas']} replicas; "
+        f"{left['fraction']:.1%} left out ({left['rule']})"
     )
 
 
@@ -86,7 +89,8 @@ def _scans(summary: dict[str, Any]) -> None:
         _say(f"ratio map: {ratios['ratios']} ratios in {ratios['seconds']:.0f} s; ends: {counts}")
     if lower := summary["lower_minimum"]:
         _say(
-            f"A scan found a LOWER MINIMUM, by {-lower['delta_chi2']:.3g}. Refit with its parameters as parametrisation.start."
+            f"A scan found a LOWER MINIMUM, by {-lower['delta_chi2']:.3g}. "
+            "Refit with its parameters as parametrisation.start."
         )
 
 
@@ -104,7 +108,8 @@ def _combination(summary: dict[str, Any]) -> None:
         )
     if refits := summary.get("nuclear"):
         _say(
-            f"nuclear refits: {sum(one['kept'] for one in refits.values())} of {sum(one['refits'] for one in refits.values())} kept"
+            f"nuclear refits: {sum(one['kept'] for one in refits.values())} "
+            f"of {sum(one['refits'] for one in refits.values())} kept"
         )
     reduction, fractions = summary["reduction"], summary["momentum_fractions"]
     _say(

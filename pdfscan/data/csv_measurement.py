@@ -10,7 +10,8 @@ from pdfscan.data.tables import number, read_table
 from pdfscan.errors import InputError, naming
 
 _ERROR = re.compile(
-    r"(?:(?P<uncorrelated>stat|uncor|uncorr|uncorrelated|error)(?:[_: ].+?)?|(?P<kind>add|mult)\s*[_:]\s*(?P<name>.+?))(?P<side>[+-]?)"
+    r"(?:(?P<uncorrelated>stat|uncor|uncorr|uncorrelated|error)(?:[_: ].+?)?"
+    r"|(?P<kind>add|mult)\s*[_:]\s*(?P<name>.+?))(?P<side>[+-]?)"
 )
 _LOOKS_LIKE_ERROR = re.compile(r"sys|err|unc|stat|corr|lumi|norm|sigma|^(add|mult)")
 

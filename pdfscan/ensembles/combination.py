@@ -142,13 +142,13 @@ def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfS
     def within(limits: tuple[float, float]) -> np.ndarray:
         return np.flatnonzero((limits[0] <= knots.x) & (knots.x <= limits[1]))
 
-    fitted = points[np.ix_(within(_FITTED_X)[::2], nearest, [*six, flavours.INDEX["sbar"]])].ravel()
+    fitted = points[within(_FITTED_X)[::2]][:, nearest][..., [*six, flavours.INDEX["sbar"]]].ravel()
     pool = [_replicas(one, knots, recipe) for one in inputs]
     result = reduce(pool, [one.weight for one in inputs], indices(fitted), recipe.directions)
     pooled, kept = array(result.pooled_std), array(result.kept_std)
     losses = {}
     for index in nearest:
-        own = points[np.ix_(within(_REPORTED_X), [index], six)].ravel()
+        own = points[within(_REPORTED_X), index][:, six].ravel()
         loss = 1 - np.divide(kept[own], pooled[own], out=np.ones(len(own)), where=pooled[own] > 1e-12)
         losses[f"{scales[index]:.4g}"] = {"median": float(np.median(loss)), "max": float(loss.max())}
     members = knots.subgrids(array(result.members).reshape(-1, *shape))

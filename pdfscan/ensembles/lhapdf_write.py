@@ -1,6 +1,7 @@
 """Write LHAPDF 6 sets."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -42,7 +43,7 @@ def write_member(path: Path, grids: list[Subgrid], member: int, kind: str) -> No
 
 def write_info(folder: Path, pdf_set: PdfSet, members: int) -> None:
     """Create the set's folder, which is named after it, with the metadata."""
-    info = {
+    info: dict[str, Any] = {
         "SetDesc": "",
         "SetIndex": 0,
         "Authors": "",

@@ -1,6 +1,7 @@
 """The covariance of the data, with the t0 treatment of multiplicative errors."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ class Covariance:
     def __init__(self, measurements: Mapping[str, Measurement], t0: np.ndarray | None) -> None:
         self.names, self.measurements = list(measurements), list(measurements.values())
         starts = np.cumsum([0, *map(len, self.measurements)])
-        self.spans = [slice(int(low), int(high)) for low, high in zip(starts, starts[1:])]
+        self.spans = [slice(int(low), int(high)) for low, high in pairwise(starts)]
         self._errors = [
             t0_errors(one, None if t0 is None else t0[span])
             for one, span in zip(self.measurements, self.spans)

@@ -55,6 +55,19 @@ def _compressed(rows: Tensor) -> Tensor:
     return result
 
 
+def _product(
+    panels: list[_Panel], has_variants: bool, compress: bool = True
+) -> tuple[slice | Tensor, Tensor, Tensor, Tensor | None]:
+    """The features that some panels use, the matrix and the offset that give their residuals, and their variants."""
+    rows = torch.cat([panel.rows for panel in panels])
+    rows = _compressed(rows) if compress and not has_variants else rows
+    used = rows[:, :-1].any(0).nonzero()[:, 0]
+    consecutive = len(used) and used[-1] - used[0] + 1 == len(used)
+    features = slice(int(used[0]), int(used[-1]) + 1) if consecutive else used
+    active = torch.cat([panel.active for panel in panels], 1) if has_variants else None
+    return features, rows[:, used].T.contiguous(), rows[:, -1].clone(), active
+
+
 class Gaussian:
     """``weights`` (variant, set) multiply each set's chi2. A weight of zero removes the set from the covariance."""
 
@@ -77,20 +90,8 @@ class Gaussian:
             rows = _compressed(rows) if len(weights) > 1 else rows
             active = tensor(np.isin(np.arange(len(weights)), variants))[:, None].expand(-1, len(rows))
             blocks.append(_Panel(rows, active))
-        self._panels = []
-        for members_ in _packed(blocks, len(weights) == 1):
-            rows = torch.cat([block.rows for block in members_])
-            rows = _compressed(rows) if len(weights) == 1 else rows
-            used = rows[:, :-1].any(0).nonzero()[:, 0]
-            active = torch.cat([block.active for block in members_], 1) if len(weights) > 1 else None
-            whole = len(used) and used[-1] - used[0] + 1 == len(used)
-            features = slice(int(used[0]), int(used[-1]) + 1) if whole else used
-            self._panels.append((features, rows[:, used].T.contiguous(), rows[:, -1].clone(), active))
-        self._own = [
-            (used := rows[:, :-1].any(0), rows[:, :-1][:, used].T.contiguous(), rows[:, -1].clone())
-            for rows in own
-        ]
-        self._own = [(used.nonzero()[:, 0], matrix, offset) for used, matrix, offset in self._own]
+        self._panels = [_product(group, len(weights) > 1) for group in _packed(blocks, len(weights) == 1)]
+        self._own = [_product([_Panel(rows, rows[:0])], False, compress=False) for rows in own]
         self.points = indices(predictor.sizes) * indices(weights > 0)
 
     def _residuals(self, features: Jet, variant: Tensor | None) -> list[Jet]:
@@ -105,6 +106,6 @@ class Gaussian:
         total = torch.cat([part.value for part in self._residuals(features, variant)], 1).square().sum(1)
         own = [
             torch.addmm(offset, features.value[:, used], matrix).square_().sum(1)
-            for used, matrix, offset in self._own
+            for used, matrix, offset, _ in self._own
         ]
         return total, torch.stack(own, 1)

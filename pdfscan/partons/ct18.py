@@ -88,7 +88,7 @@ def declare(degrees: Mapping[str, int]) -> Declaration:
     """The form at ``degrees``, started from the polynomials of CT18NNLO (exactly, as far as degrees and ties allow)."""
     central = members()[0]
     y = np.linspace(0, 1, 50)
-    shapes, start = [], {}
+    shapes, start = [], dict[str, float]()
     for name, group in _GROUPS.items():
         coefficients = _coefficients(name, degrees[group])
         published = [_value(variable, central) for variable in _coefficients(name, DEGREES[group])]

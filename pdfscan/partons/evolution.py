@@ -148,7 +148,7 @@ class Evolution:
     def knot_weights(self, q: np.ndarray) -> np.ndarray:
         """Interpolation weights (scale, knot)."""
         self.check_range(q)
-        segment = np.searchsorted(self.qcd.edges[1:-1], q)
+        segment = np.searchsorted(np.array(self.qcd.edges[1:-1]), q)
         vander = np.polynomial.chebyshev.chebvander
         blocks = []
         for index, (middle, half, nodes) in enumerate(self._segments()):

@@ -97,7 +97,7 @@ def like_ct18(name: str, stretch: float, fixed: Sequence[float], free: Sequence[
 
 def declare(hadron: str, metamorphs: Mapping[str, Metamorph], coefficient_limit: float | None) -> Declaration:
     """A hadron's form. ``coefficient_limit`` bounds the size of every Bezier coefficient."""
-    shapes, start, bounds = [], {}, []
+    shapes, start, bounds = [], dict[str, float](), []
     for name, content in SHAPES[hadron].items():
         metamorph = metamorphs[name]
         names = [f"{name}_p{k + 1}" for k in range(len(metamorph.free))]

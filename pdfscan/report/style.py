@@ -22,7 +22,7 @@ BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
 )
 GREY = "#8a8a8a"
 _SYMBOLS = {"uv": "u_v", "dv": "d_v", "valence": "V", "sea": "S", "gluon": "g"}
-_STYLE = {
+_STYLE: Any = {
     "font.size": 10,
     "legend.fontsize": 8,
     "legend.frameon": False,

@@ -4,7 +4,7 @@ from pdfscan.stages.config import Config, terms
 
 _PROCESSES = {
     "drell_yan": "Built-in Drell-Yan: NLO, photon exchange only, mu = M",
-    "prompt_photon": "Prompt photons: LO without fragmentation; any K-factors are a calibration, not an NLO calculation",
+    "prompt_photon": "Prompt photons: LO without fragmentation; any K-factors are a calibration, not NLO",
     "hh": "pp -> hh: LO with full top-quark loops",
     "tth": "pp -> ttH: LO, with the scale averaged at each invariant mass",
     "neutrino_beam": "Flux-integrated neutrino cross sections: PDFs and alpha_s are frozen below the lowest scale",
@@ -24,7 +24,8 @@ def approximations(config: Config, observables: bool = False) -> list[str]:
     """Those of the fit and, if asked, of the observables."""
     theory, form = config.theory, config.parametrisation
     notes = [
-        f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
+        f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, "
+        f"alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
         f"{theory.mc:g} and {theory.mb:g} GeV, at most five flavours, no QED",
         f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with Gaussian priors "
         f"of width {form.priors.width:g}",

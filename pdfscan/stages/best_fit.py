@@ -75,6 +75,7 @@ def find_best_fit(problem: Problem) -> BestFit:
         if problem.config.likelihood.definition != "t0" or moved < _T0_SETTLED or attempt == 3:
             break
         t0, starts = fitted, best[None]
+    assert best is not None
     return BestFit(best, t0, covariance, likelihood, time.perf_counter() - began)
 
 

@@ -44,7 +44,9 @@ def _adjusted(name: str, dataset: Dataset, data: Measurement) -> Measurement:
         with naming("uncertainties"):
             chosen = data.matching(pattern)
         own = np.where(data.shared == "", np.char.add(f"{name}/", data.labels), data.shared)
-        shared = {None: data.shared, True: own, False: ""}[change.correlated]
+        shared: np.ndarray | str = (
+            data.shared if change.correlated is None else own if change.correlated else ""
+        )
         if change.shared:
             shared = change.shared if chosen.sum() == 1 else np.char.add(f"{change.shared}/", data.labels)
         multiplicative = data.multiplicative if change.multiplicative is None else change.multiplicative

@@ -109,7 +109,7 @@ class Explorer:
             count = int(generator.integers(min(settings.free_points), max(settings.free_points) + 1))
             places = (np.arange(count) + generator.uniform(0.15, 0.85, count)) / max(count, 1)
             free = [float(f"{x:.3g}") for x in (low + (high - low) * places) ** 2]
-            stretch = round(float(generator.uniform(*sorted(settings.stretch))), 2)
+            stretch = round(float(generator.uniform(min(settings.stretch), max(settings.stretch))), 2)
             if base:
                 shapes[name] = replace(
                     base[name], stretch=stretch, points=tuple((x, None) for x in _ENDS)

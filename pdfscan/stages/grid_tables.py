@@ -39,7 +39,7 @@ def _arrangement(pids: list[int], hadron: str, has_target: bool) -> Callable[[Bl
         )
 
     def arrange(block: Block) -> Block:
-        weights = np.flip(block.weights, [2 * side for side, pid in enumerate(pids) if pid < 0]).copy()
+        weights = np.flip(block.weights, tuple(2 * side for side, pid in enumerate(pids) if pid < 0)).copy()
         if fitted[0]:
             return replace(block, weights=weights)
         return replace(block, x=block.x[::-1], weights=weights.transpose(2, 3, 0, 1))

@@ -66,7 +66,7 @@ def _export(job: Job, fitted: Fitted, name: str, scan: dict[str, Any]) -> str:
     if scan["lower"]["value"] is None or scan["upper"]["value"] is None:
         return ""
     ends = tensor([[scan[side]["parameters"][key] for key in form.names] for side in ("upper", "lower")])
-    description = f"the best fit, then the upper and the lower end of the scan of '{name}'; it gives no other uncertainty"
+    description = f"the best fit, then the upper and the lower end of the scan of '{name}' alone"
     pdf_set = hessian_set(
         fitted.problem, form, torch.cat([fitted.best[None], ends]), f"ends_{slug(name)}", description
     )

@@ -137,7 +137,8 @@ def _run_commands(job: Job, problem: Problem, sampled: Sampled) -> list[Record]:
             if done.returncode:
                 reason = (done.stderr.strip() or "no message").splitlines()[-1]
                 raise StageError(
-                    f"the command failed for replica {replicas[row]} with status {done.returncode} ({reason}); finished replicas are kept"
+                    f"the command failed for replica {replicas[row]} with status {done.returncode} "
+                    f"({reason}); finished replicas are kept"
                 )
             try:
                 return _flatten(json.loads(read_text(output) if output.exists() else done.stdout))

@@ -42,7 +42,8 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
         pdf_set = load_set(entry, member)
         if (hadron := pdf_set.hadron()) != config.parametrisation.hadron:
             raise InputError(
-                f"by its valence sums {pdf_set.name} is a {hadron}, but the configuration's hadron is a {config.parametrisation.hadron}"
+                f"by its valence sums {pdf_set.name} is a {hadron}, "
+                f"but the configuration's hadron is a {config.parametrisation.hadron}"
             )
         state = SetState(pdf_set, problem.evolution.qcd)
         _ = state.grid

@@ -19,6 +19,8 @@ from pdfscan.surrogate.scalar_network import remainder
 from pdfscan.tensors import array, indices, tensor
 
 MIN_REPLICAS = 10
+#: The accuracy at which the paper's networks stop, and how much further they go if nothing exact checks them.
+_CHI2_GOAL, _VALUE_GOAL, _UNCHECKED = 3e-4, 1e-4, 6
 
 
 def _kept(sampled: Sampled, truth: Truth, limit: float) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +68,10 @@ def run(job: Job) -> dict[str, Any]:
     def train_scalar(unit: int) -> Arrays:
         _, values, points = targets[unit]
         began = time.perf_counter()
-        network = scalar_training.train(inputs(True), tensor(values[rows]), points, settings.iterations)
+        goal = (_CHI2_GOAL if points else _VALUE_GOAL) / (
+            _UNCHECKED if job.config.compute_truth.external else 1
+        )
+        network = scalar_training.train(inputs(True), tensor(values[rows]), points, settings.iterations, goal)
         layers = {
             f"{kind}{k}": array(part)
             for k, layer in enumerate(network.layers)

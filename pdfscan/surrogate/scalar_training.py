@@ -18,8 +18,6 @@ from pdfscan.tensors import eye, indices, tensor, zeros
 _CHI2_NODES, _SQUARES, _VALUE_NODES = 60, 40, 40
 _LINEAR_SLOPE, _CURVED_SLOPE, _CURVED_STEP = 0.002, 0.2, 10.0
 _QUADRATIC_DIRECTIONS, _BATCH, _HELD_OUT = 34, 2000, 0.05
-#: Training stops once 95% of the held-out replicas are this accurate.
-_CHI2_GOAL, _VALUE_GOAL = 3e-4, 1e-4
 
 Step = tuple[Tensor, Tensor, Tensor]
 
@@ -82,7 +80,7 @@ def _start(
 ) -> _Model:
     """A set of few points needs few squares, which leaves more curved nodes for its ratios."""
     values, vectors, gradient = _quadratic_fit(z, targets, weight)
-    nodes, linear = (_CHI2_NODES, int(np.clip(0.8 * points, 9, _SQUARES))) if points else (_VALUE_NODES, 1)
+    nodes, linear = (_CHI2_NODES, int(np.clip(points / 2, 9, _SQUARES))) if points else (_VALUE_NODES, 1)
     first = 1e-3 * tensor(random.standard_normal((z.shape[1], nodes)))
     sizes = values.abs().clamp_min(1e-4 * values[0].abs() + 1e-30).sqrt()
     if points:
@@ -162,8 +160,11 @@ def _network(model: _Model, mean: Tensor, whiten: Tensor, unit: Tensor) -> Scala
     return ScalarNetwork([first, (second, model.second[-1]), output])
 
 
-def train(inputs: Tensor, targets: Tensor, points: int | None, iterations: int) -> ScalarNetwork:
-    """A chi2 network for a set of ``points``, or an observable's if that is None. The loss is in relative errors."""
+def train(inputs: Tensor, targets: Tensor, points: int | None, iterations: int, goal: float) -> ScalarNetwork:
+    """A chi2 network for a set of ``points``, or an observable's if that is None.
+
+    The loss is in relative errors. Training stops once 95% of some held-out replicas are within ``goal``.
+    """
     random = np.random.default_rng(0)
     mean, whiten, sizes = whitening(inputs)
     whiten = whiten * sizes.sqrt()
@@ -181,7 +182,7 @@ def train(inputs: Tensor, targets: Tensor, points: int | None, iterations: int) 
     best = average = model = _start(z[first], targets[first], weight[first], points, random)
     damping = 1e-4
     for iteration in range(iterations):
-        if error(best) < (_CHI2_GOAL if points else _VALUE_GOAL):
+        if error(best) < goal:
             break
         rows = held + indices(random.permutation(len(z) - held)[:_BATCH])
         model, damping = _improve(model, z[rows], targets[rows], weight[rows], damping)

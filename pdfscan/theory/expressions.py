@@ -34,7 +34,10 @@ Formula = float | Call | Hashable
 
 
 def parse(text: str, leaf: Callable[[str, tuple[float, ...]], Formula], constant: bool = False) -> Formula:
-    """``leaf`` turns a name, with the numbers in brackets after it, into a formula. ``constant`` allows a bare number."""
+    """``leaf`` turns a name, with the numbers in brackets after it, into a formula.
+
+    ``constant`` allows a bare number.
+    """
 
     def convert(node: ast.expr) -> Formula:
         match node:

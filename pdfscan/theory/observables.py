@@ -118,7 +118,7 @@ class Observables:
         for column, atom in enumerate(atoms):
             for row, weight in atom.weights:
                 sums[atom.table][row, column] += weight
-        table = Table.concatenate([table.select(matrix.any(1)) for table, matrix in sums.items()])
+        table = Table.concatenate([table.select(np.abs(matrix).sum(1) > 0) for table, matrix in sums.items()])
         components = exact_components(
             table, None if self._mixing is None else self._mixing[self._source.qcd.inputs]
         )

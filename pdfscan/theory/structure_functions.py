@@ -114,7 +114,10 @@ class StructureFunctions:
         return total
 
     def charged(self, charge: int, charm_only: bool) -> np.ndarray:
-        """Absorption of a W of ``charge`` by the first two generations. At LO F2 = 2x (d + s + ubar + cbar) for a W+."""
+        """Absorption of a W of ``charge`` by the first two generations.
+
+        At LO F2 = 2x (d + s + ubar + cbar) for a W+.
+        """
         light, charm = self._massless(self.x), self._massless(self.x)
         down_share = gluon_share = 0.0 * light["gluon"][0]
         if self.massive:

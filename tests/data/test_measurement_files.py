@@ -31,7 +31,10 @@ def read(tmp_path, text):
 def test_a_csv_as_people_save_it(tmp_path, text):
     clean, other = read(tmp_path, CLEAN), read(tmp_path, text)
     assert other.errors == pytest.approx(np.array([[0.01, 0.004, 0.0082], [0.02, -0.002, 0.005]]))
-    assert other.multiplicative.tolist() == [False, False, True] and other.shared.tolist() == clean.shared.tolist()
+    assert (
+        other.multiplicative.tolist() == [False, False, True]
+        and other.shared.tolist() == clean.shared.tolist()
+    )
     assert other.values.tolist() == [0.41, 0.25] and other.kinematics["q2"].tolist() == [10, 20]
 
 
@@ -72,8 +75,14 @@ dependent_variables:
 """
     )
     data = hepdata.read(path, "mine", 0)
-    assert data.errors == pytest.approx(np.array([[0.1, 0.1, 0], [0.2, 0, 0.2]])) and data.kinematics["q2"].tolist() == [5, 10]
-    assert [bool(name) for name in data.shared] == [False, True, True] and data.multiplicative.tolist() == [False, True, False]
+    assert data.errors == pytest.approx(np.array([[0.1, 0.1, 0], [0.2, 0, 0.2]])) and data.kinematics[
+        "q2"
+    ].tolist() == [5, 10]
+    assert [bool(name) for name in data.shared] == [False, True, True] and data.multiplicative.tolist() == [
+        False,
+        True,
+        False,
+    ]
     path.write_text("dependent_variables: [{header: x}]")
     with pytest.raises(InputError, match="the key 'values' is missing"):
         hepdata.read(path, "mine", 0)
@@ -81,13 +90,21 @@ dependent_variables:
 
 def test_a_covariance_matrix_is_used_and_must_be_positive_definite(tmp_path):
     read(tmp_path, "x,Q2,value\n0.1,10,0.41\n0.3,20,0.25\n")
-    dataset = {"csv": str(tmp_path / "data.csv"), "covariance": str(tmp_path / "cov.txt"), "theory": {"process": "dis"}}
+    dataset = {
+        "csv": str(tmp_path / "data.csv"),
+        "covariance": str(tmp_path / "cov.txt"),
+        "theory": {"process": "dis"},
+    }
 
     def chi2(matrix):
         (tmp_path / "cov.txt").write_text(matrix)
         problem = problem_of({"datasets": {"mine": dataset}})
         theory = problem.predictions(problem.form.start[None])[0]
-        return theory - [0.41, 0.25], float(problem.data_term(problem.exact, problem.covariance(theory)).chi2(problem.form.at_start(), None)[0])
+        return theory - [0.41, 0.25], float(
+            problem.data_term(problem.exact, problem.covariance(theory)).chi2(problem.form.at_start(), None)[
+                0
+            ]
+        )
 
     residuals, value = chi2("4e-4 1e-4\n1e-4 1e-4\n")
     assert value == pytest.approx(residuals @ np.linalg.solve([[4e-4, 1e-4], [1e-4, 1e-4]], residuals))
@@ -101,4 +118,6 @@ def test_nnpdf_uncertainties_are_read_by_key():
     bins = yaml.load((folder / entry["data_uncertainties"][0]).read_text(), yaml.CSafeLoader)["bins"]
     data = nnpdf.read("CMS_1JET_7TEV_R07-PTY", None)
     assert folder.is_relative_to(package_folder("nnpdf_data"))
-    assert data.errors == pytest.approx(np.array([[row[label] for label in data.labels] for row in bins], dtype=float))
+    assert data.errors == pytest.approx(
+        np.array([[row[label] for label in data.labels] for row in bins], dtype=float)
+    )

@@ -16,7 +16,13 @@ SIX = [flavours.INDEX[name] for name in flavours.SIX]
 def draws(sampling, shift=False, confidence=68):
     """One point with the value 1 and the ends 1.3 and 0.9."""
     members = tensor([[1.0], [1.3], [0.9]])
-    return Replicas.draw("toy", members, "hessian", confidence, 200_000, sampling, shift, np.random.default_rng(0)).at(slice(None)).numpy()
+    return (
+        Replicas.draw(
+            "toy", members, "hessian", confidence, 200_000, sampling, shift, np.random.default_rng(0)
+        )
+        .at(slice(None))
+        .numpy()
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,8 +50,12 @@ def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, shared, tmp_path):
     combined = read_set(tmp_path / "meta-combine/current" / summary(tmp_path, "meta-combine")["set"])
     first, second, ours = (one.xf(x, np.array([100.0]))[:, :, 0, SIX] for one in (ct18, abmp, combined))
     even = (first[1::2] + first[2::2]) / 2 - first[0]
-    variances = (gradients(first, "hessian") ** 2).sum(0) / sigmas(90) ** 2 + 2 * (even**2).sum(0) / sigmas(90) ** 4
-    pooled = np.sqrt((variances + (gradients(second, "symmhessian") ** 2).sum(0)) / 2 + (first[0] - second[0]) ** 2 / 4)
+    variances = (gradients(first, "hessian") ** 2).sum(0) / sigmas(90) ** 2 + 2 * (even**2).sum(0) / sigmas(
+        90
+    ) ** 4
+    pooled = np.sqrt(
+        (variances + (gradients(second, "symmhessian") ** 2).sum(0)) / 2 + (first[0] - second[0]) ** 2 / 4
+    )
     centre, width, _ = uncertainty(ours, "symmhessian")
     print(np.median(np.abs(width / pooled - 1)), np.abs(width / pooled - 1).max())
     assert len(combined) == 41 and centre == pytest.approx((first[0] + second[0]) / 2, rel=1e-3)
@@ -55,26 +65,41 @@ def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, shared, tmp_path):
 
 def test_different_hadrons_are_refused(shared, tmp_path):
     settings = {"meta_combine.inputs": ["CT18NNLO", "FantoPI_8108"]}
-    assert "different hadrons" in cli("meta-combine", SMALL, "--run-dir", tmp_path, *options(settings), status=2)
+    assert "different hadrons" in cli(
+        "meta-combine", SMALL, "--run-dir", tmp_path, *options(settings), status=2
+    )
 
 
 def fanto_model(path):
     stored = np.load(path)
-    up, sea, strange, charm, gluon = np.moveaxis(stored["hessian_mc"][:100].astype(float).transpose(0, 2, 1, 3), -1, 0)
+    up, sea, strange, charm, gluon = np.moveaxis(
+        stored["hessian_mc"][:100].astype(float).transpose(0, 2, 1, 3), -1, 0
+    )
     xf = np.stack([0 * up, charm, strange, sea, up, gluon, sea, up, strange, charm, 0 * up], -1)
-    return PdfSet(path.stem, [[Subgrid(stored["x_hessian_mc"].astype(float), stored["Q"].astype(float), xf)]], "replicas", 68.27)
+    return PdfSet(
+        path.stem,
+        [[Subgrid(stored["x_hessian_mc"].astype(float), stored["Q"].astype(float), xf)]],
+        "replicas",
+        68.27,
+    )
 
 
 def test_fanto10s_models_give_their_pooled_means_and_widths_in_any_order(shared):
     models = [fanto_model(path) for path in sorted((shared / "reference/pion/fanto_models").glob("*.npz"))]
     knots, recipe = common_knots(models, 1e-4, 0, 1e3), Recipe(15, 100, "symmetric", False, 1, [2.0])
-    combined, backwards = (combine([Input(one) for one in order], knots, recipe)[0] for order in (models, models[::-1]))
+    combined, backwards = (
+        combine([Input(one) for one in order], knots, recipe)[0] for order in (models, models[::-1])
+    )
     assert np.array_equal(combined.groups[0][0].xf, backwards.groups[0][0].xf)
     x = knots.x[(knots.x > 1e-3) & (knots.x < 0.9)]
     pool = np.concatenate([one.xf(x, np.array([2.0]))[1:, :, 0, SIX] for one in models])
     centre, width, _ = uncertainty(combined.xf(x, np.array([2.0]))[:, :, 0, SIX], "symmhessian")
     print(np.median(np.abs(width / pool.std(0) - 1)))
-    assert centre == pytest.approx(pool.mean(0), rel=1e-6) and np.median(np.abs(width / pool.std(0) - 1)) < 0.03
+    assert (
+        centre == pytest.approx(pool.mean(0), rel=1e-6) and np.median(np.abs(width / pool.std(0) - 1)) < 0.03
+    )
     fractions = momentum_fractions(combined, "pion")
     published = [0.46, 0.08, 0.30, 0.18, 0.25, 0.11]
-    assert [fractions[name][key] for name in ("valence", "sea", "gluon") for key in ("mean", "std")] == pytest.approx(published, abs=0.012)
+    assert [
+        fractions[name][key] for name in ("valence", "sea", "gluon") for key in ("mean", "std")
+    ] == pytest.approx(published, abs=0.012)

@@ -39,7 +39,11 @@ def member(k, knots=12, pids=(*PIDS, 22)):
     x, lines = np.geomspace(1e-5, 1, knots), ["PdfType: error", "Format: lhagrid1", "---"]
     for scales in ([1, 2, 3, 4.75], [4.75, 10, 30, 100]):
         lines += [" ".join(map(str, row)) for row in (x, scales, pids)]
-        lines += [" ".join(f"{(pid % 21 + 3 - k) * (1 - at) ** 3 * np.log(q + scales[0]) - 1:.8e}" for pid in pids) for at in x for q in scales]
+        lines += [
+            " ".join(f"{(pid % 21 + 3 - k) * (1 - at) ** 3 * np.log(q + scales[0]) - 1:.8e}" for pid in pids)
+            for at in x
+            for q in scales
+        ]
         lines.append("---")
     return "\n".join(lines) + "\n"
 
@@ -53,9 +57,12 @@ def toy_set(parent, members, kind="hessian"):
 
 
 def assert_lhapdf_agrees(folder, x=X, q=Q):
-    theirs, ours = oracle("lhapdf_values", {"folder": str(folder), "x": x, "q": q, "pids": PIDS}, "lhapdf"), read_set(folder)
+    theirs, ours = (
+        oracle("lhapdf_values", {"folder": str(folder), "x": x, "q": q, "pids": PIDS}, "lhapdf"),
+        read_set(folder),
+    )
     values = ours.xf(np.array(x), np.array(q)).reshape(len(ours), -1)
-    assert values.T == pytest.approx(np.array(theirs["xf"])[:, : len(ours)], rel=1e-9, abs=1e-12)
+    assert pytest.approx(np.array(theirs["xf"])[:, : len(ours)], rel=1e-9, abs=1e-12) == values.T
     assert ours.alpha_s(np.array(q)) == pytest.approx(theirs["alpha_s"], rel=1e-9)
     return theirs, np.transpose(uncertainty(values, ours.error_type))
 
@@ -83,15 +90,24 @@ def test_lhapdf_loads_written_sets_and_returns_our_uncertainties(default_run, st
     ],
 )
 def test_spellings_of_a_member(tmp_path, change):
-    clean, other = (read_set(toy_set(tmp_path / name, [text])) for name, text in (("a", member(0)), ("b", change(member(0)))))
+    clean, other = (
+        read_set(toy_set(tmp_path / name, [text]))
+        for name, text in (("a", member(0)), ("b", change(member(0))))
+    )
     assert np.array_equal(clean.xf(np.array(X), np.array(Q)), other.xf(np.array(X), np.array(Q)))
     assert clean.xf(np.array(X), np.array(Q))[..., GLUON].any()
 
 
-@pytest.mark.parametrize(("kind", "members", "expected"), [("Hessian+AS", 5, 3), ("SYMMHESSIAN", 4, 4), ("replicas+as", 6, 4)])
+@pytest.mark.parametrize(
+    ("kind", "members", "expected"), [("Hessian+AS", 5, 3), ("SYMMHESSIAN", 4, 4), ("replicas+as", 6, 4)]
+)
 def test_error_types(tmp_path, kind, members, expected):
     found = read_set(toy_set(tmp_path, [member(k) for k in range(members)], kind))
-    assert (len(found), found.error_type, round(found.confidence)) == (expected, kind.lower().partition("+")[0], 68)
+    assert (len(found), found.error_type, round(found.confidence)) == (
+        expected,
+        kind.lower().partition("+")[0],
+        68,
+    )
     assert found.info["AlphaS_MZ"] == 0.118
 
 
@@ -128,10 +144,15 @@ def test_archives(tmp_path):
 
 
 def test_valence_sums_tell_the_hadron(shared, ct18):
-    pion, tungsten = (read_set(shared / f"data/lhapdf/{name}.tar.gz", 0) for name in ("FantoPI_8108", "MCnCTEQ15FullNuc_184_74"))
+    pion, tungsten = (
+        read_set(shared / f"data/lhapdf/{name}.tar.gz", 0)
+        for name in ("FantoPI_8108", "MCnCTEQ15FullNuc_184_74")
+    )
     assert [one.hadron() for one in (ct18, pion, tungsten)] == ["proton", "pion", "nucleus or neutron"]
 
 
 @given(st.lists(st.floats(-1e30, 1e30) | st.sampled_from([9.9999999996, 1e-120, 0.1, 1000.0]), min_size=1))
 def test_numbers_are_written_to_nine_digits(values):
-    assert [float(word) for word in format_rows(np.array([values])).split()] == pytest.approx(values, rel=6e-9, abs=1e-99)
+    assert [float(word) for word in format_rows(np.array([values])).split()] == pytest.approx(
+        values, rel=6e-9, abs=1e-99
+    )

@@ -41,9 +41,16 @@ class Toy:
 def setup(residuals, *functions, limits=None):
     frozen = problem_of({}).form
     fixed = dict(zip(frozen.names, frozen.start.tolist()))
-    problem = problem_of({"parametrisation": {"fixed": fixed, "limits": limits or {}}, "theory_parameters": {name: {} for name in "abc"}})
+    problem = problem_of(
+        {
+            "parametrisation": {"fixed": fixed, "limits": limits or {}},
+            "theory_parameters": {name: {} for name in "abc"},
+        }
+    )
     formulas = [Function(lambda state, own=own: own(state.parameters)) for own in functions]
-    return Likelihood(problem.form, Toy(residuals), zeros(3), zeros(3)), Observables(formulas, problem.evolution, problem.form.mixing)
+    return Likelihood(problem.form, Toy(residuals), zeros(3), zeros(3)), Observables(
+        formulas, problem.evolution, problem.form.mixing
+    )
 
 
 def linear(p):
@@ -51,7 +58,9 @@ def linear(p):
 
 
 def scan(likelihood, observables, start=None):
-    scanner = Scanner([likelihood], fit(likelihood, zeros(1, 3) if start is None else start).parameters, FIXED)
+    scanner = Scanner(
+        [likelihood], fit(likelihood, zeros(1, 3) if start is None else start).parameters, FIXED
+    )
     return scanner, *scanner.intervals(observables)
 
 
@@ -64,23 +73,35 @@ def test_linear_gaussian_intervals_equal_the_closed_form():
     expected = np.array([centre - width, centre + width])
     assert found.values[:, 0].tolist() == pytest.approx([*expected, *np.exp(expected)], rel=1e-3)
     assert (found.status == OK).all()
-    profile = scanner.profile(observables, rays.take(indices([0, 1])), found.take(indices([0, 1])), tensor([0.3, 0.6]))
-    assert profile.change[:, 0].numpy() == pytest.approx(100 * ((profile.values[:, 0].numpy() - centre) / width) ** 2, rel=1e-5)
+    profile = scanner.profile(
+        observables, rays.take(indices([0, 1])), found.take(indices([0, 1])), tensor([0.3, 0.6])
+    )
+    assert profile.change[:, 0].numpy() == pytest.approx(
+        100 * ((profile.values[:, 0].numpy() - centre) / width) ** 2, rel=1e-5
+    )
     members = eigenvector_sets(likelihood, likelihood, BEST, FIXED, 10).members
-    assert uncertainty((members @ slope).numpy()[:, 0], "hessian")[1:] == pytest.approx((width, width), rel=5e-4)
+    assert uncertainty((members @ slope).numpy()[:, 0], "hessian")[1:] == pytest.approx(
+        (width, width), rel=5e-4
+    )
 
 
 def test_a_contour_is_the_gaussian_ellipse():
     likelihood, observables = setup(linear, lambda p: p[0:1] + p[1:2], lambda p: p[1:2])
     scanner, angles = scan(likelihood, observables)[0], torch.linspace(0, 6, 9, dtype=torch.float64)
-    _, found = scanner.ends(observables, indices([[0, 1]] * 9), torch.stack([angles.cos(), angles.sin()], 1), indices([0] * 9))
+    _, found = scanner.ends(
+        observables, indices([[0, 1]] * 9), torch.stack([angles.cos(), angles.sin()], 1), indices([0] * 9)
+    )
     mixing = tensor([[1, 0], [1, 1], [0, 0]])
     offsets = found.values - BEST @ mixing
-    assert ((offsets @ (mixing.T @ COVARIANCE @ mixing).inverse()) * offsets).sum(1).tolist() == pytest.approx([100] * 9, abs=0.1)
+    assert ((offsets @ (mixing.T @ COVARIANCE @ mixing).inverse()) * offsets).sum(
+        1
+    ).tolist() == pytest.approx([100] * 9, abs=0.1)
 
 
 def test_a_ratio_whose_denominator_may_vanish_is_unbounded():
-    likelihood, observables = setup(lambda p: (p - tensor([1.0, 1.0, 0.0])) * tensor([100.0, 5.0, 1.0]), lambda p: p[0:1] / p[1:2])
+    likelihood, observables = setup(
+        lambda p: (p - tensor([1.0, 1.0, 0.0])) * tensor([100.0, 5.0, 1.0]), lambda p: p[0:1] / p[1:2]
+    )
     _, _, found = scan(likelihood, observables)
     assert found.status.tolist() == [OK, UNBOUNDED]
     assert found.values[1] > 100 and likelihood.breakdown(found.parameters)[1, 0] < 100
@@ -98,12 +119,16 @@ def test_a_bound_that_comes_first_is_reported():
 def test_a_profile_that_is_not_convex_is_followed():
     """chi2 = 120 tanh(a)^2 reaches 100 where it is concave, which no fixed multiplier can reach."""
     likelihood, observables = setup(lambda p: p.tanh() * 120**0.5, lambda p: p[0:1])
-    assert scan(likelihood, observables)[2].values[:, 0].tolist() == pytest.approx(np.arctanh((100 / 120) ** 0.5) * np.array([-1, 1]), rel=2e-3)
+    assert scan(likelihood, observables)[2].values[:, 0].tolist() == pytest.approx(
+        np.arctanh((100 / 120) ** 0.5) * np.array([-1, 1]), rel=2e-3
+    )
 
 
 def test_a_lower_minimum_is_noticed():
     def double_well(p):
-        return (p * p - 1.0) @ tensor([[4.0, 0, 0, 0], [0, 9, 0, 0], [0, 0, 9, 0]]) + (p[0:1] + 1.0) @ tensor([[0, 0, 0, 2.0]])
+        return (p * p - 1.0) @ tensor([[4.0, 0, 0, 0], [0, 9, 0, 0], [0, 0, 9, 0]]) + (p[0:1] + 1.0) @ tensor(
+            [[0, 0, 0, 2.0]]
+        )
 
     likelihood, observables = setup(double_well, lambda p: p[0:1])
     scanner, rays, found = scan(likelihood, observables, tensor([[1.0] * 3]))

@@ -19,7 +19,11 @@ class Constrained:
     """chi2, an observable and the bounds with their gradients, in coordinates that whiten the best fit."""
 
     def __init__(self, fitted, formula):
-        self.likelihood, self.observable, self.best = fitted.likelihoods[-1], fitted.observables([formula]), fitted.best
+        self.likelihood, self.observable, self.best = (
+            fitted.likelihoods[-1],
+            fitted.observables([formula]),
+            fitted.best,
+        )
         self.unwhiten = torch.linalg.cholesky(local_curvature(self.likelihood, self.best[None])[0]).inverse()
         self.lowest, self.last = float(self.likelihood.breakdown(self.best[None])[0, 0]), (None, None)
 
@@ -44,28 +48,46 @@ def test_minuit_with_a_fixed_multiplier_finds_the_same_ends(default_run):
         parameters = np.array(list(end["parameters"].values()))
         check = fit.chi2(parameters)
         assert check["total"] - problem.lowest + check["penalty"] == pytest.approx(100, abs=0.2)
-        multiplier = -np.interp(end["value"], profile["values"], np.gradient(profile["delta_chi2"], profile["values"], edge_order=2))
+        multiplier = -np.interp(
+            end["value"],
+            profile["values"],
+            np.gradient(profile["delta_chi2"], profile["values"], edge_order=2),
+        )
 
         def psi(z, multiplier=multiplier):
             (chi2, slope), (value, gradient), (slack, normals) = problem(z)
             beyond = np.minimum(slack, 0) / 4e-4
-            return chi2[0] + multiplier * value[0] + beyond @ beyond, slope[0] + multiplier * gradient[0] + 2 * beyond @ normals / 4e-4
+            return chi2[0] + multiplier * value[0] + beyond @ beyond, slope[0] + multiplier * gradient[
+                0
+            ] + 2 * beyond @ normals / 4e-4
 
-        minuit = Minuit(lambda z: psi(z)[0], 0.9 * problem.coordinates(tensor(parameters)), grad=lambda z: psi(z)[1])
+        minuit = Minuit(
+            lambda z: psi(z)[0], 0.9 * problem.coordinates(tensor(parameters)), grad=lambda z: psi(z)[1]
+        )
         minuit.errors, minuit.strategy, minuit.tol = 0.1, 0, 1
         found = problem(np.array(minuit.migrad().values))
         # MINUIT's point must lie on our profile: the same X at the same chi2, to 1% of the interval.
-        assert found[1][0][0] == pytest.approx(end["value"] - (found[0][0][0] - end["delta_chi2"]) / multiplier, abs=0.01 * np.ptp(ends(scan)))
+        assert found[1][0][0] == pytest.approx(
+            end["value"] - (found[0][0][0] - end["delta_chi2"]) / multiplier, abs=0.01 * np.ptp(ends(scan))
+        )
         assert found[1][0][0] == pytest.approx(end["value"], abs=0.05 * np.ptp(ends(scan)))
 
 
 def test_slsqp_finds_no_lower_chi2_at_fifty_random_ends(global_run):
     fitted, random = pdfscan.load("global", global_run)._fitted, np.random.default_rng(4)
     density, six = fitted.formulas.density, ["g", "u", "d", "ubar", "dbar", "s"]
-    formulas = [density("s", 1.295, 0.6), density("s", 100, 0.4), density("ubar", 1.295, 3e-5), density("s", 1.295, 1e-4)]
+    formulas = [
+        density("s", 1.295, 0.6),
+        density("s", 100, 0.4),
+        density("ubar", 1.295, 3e-5),
+        density("s", 1.295, 1e-4),
+    ]
     while len(formulas) < 25:
         q = float(random.choice([1.295, 10, 100]))
-        pair = tuple(density(str(name), q, float(x)) for name, x in zip(random.choice(six, 2), np.exp(random.uniform(-10, -0.5, 2))))
+        pair = tuple(
+            density(str(name), q, float(x))
+            for name, x in zip(random.choice(six, 2), np.exp(random.uniform(-10, -0.5, 2)))
+        )
         formulas.append(Call("/", pair) if len(formulas) % 2 else pair[0])
     scanner, observables = fitted.scanner(), fitted.observables(formulas)
     rays, found = scanner.intervals(observables)
@@ -75,11 +97,22 @@ def test_slsqp_finds_no_lower_chi2_at_fifty_random_ends(global_run):
     for row in (found.status <= 1).nonzero()[:, 0].tolist():
         problem, target = Constrained(fitted, formulas[row // 2]), float(found.values[row])
         constraints = [
-            {"type": "eq", "fun": lambda z, p=problem, t=target: 10 * np.log(np.abs(p(z)[1][0] / t)), "jac": lambda z, p=problem: 10 * p(z)[1][1] / p(z)[1][0]},
+            {
+                "type": "eq",
+                "fun": lambda z, p=problem, t=target: 10 * np.log(np.abs(p(z)[1][0] / t)),
+                "jac": lambda z, p=problem: 10 * p(z)[1][1] / p(z)[1][0],
+            },
             {"type": "ineq", "fun": lambda z, p=problem: p(z)[2][0], "jac": lambda z, p=problem: p(z)[2][1]},
         ]
         start = 0.8 * problem.coordinates(found.parameters[row]) + 0.1 * random.normal(size=28)
-        result = minimize(lambda z, p=problem: p(z)[0][0][0] / 2, start, jac=lambda z, p=problem: p(z)[0][1][0] / 2, method="SLSQP", constraints=constraints, options={"ftol": 2e-3, "maxiter": 150})
+        result = minimize(
+            lambda z, p=problem: p(z)[0][0][0] / 2,
+            start,
+            jac=lambda z, p=problem: p(z)[0][1][0] / 2,
+            method="SLSQP",
+            constraints=constraints,
+            options={"ftol": 2e-3, "maxiter": 150},
+        )
         if result.success:
             gains.append(float(found.change[row, 0]) - 2 * result.fun)
     print(len(gains), max(gains), np.median(gains))

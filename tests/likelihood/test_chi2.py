@@ -18,7 +18,12 @@ from pdfscan.tensors import tensor
 
 
 def chi2(measurement, theory, t0):
-    return float(Covariance({"set": measurement}, t0).whiten([0], tensor(measurement.values - theory)[:, None]).square().sum())
+    return float(
+        Covariance({"set": measurement}, t0)
+        .whiten([0], tensor(measurement.values - theory)[:, None])
+        .square()
+        .sum()
+    )
 
 
 def test_s_matches_the_cteq_programs_listing(shared):
@@ -34,7 +39,9 @@ def test_the_penalty_follows_the_chi2_distribution():
     points, quantile = tensor([[100, 4]]), chi2_distribution.ppf(0.9, 100)
     for fitted in (100.0, 250.0):
         best, change = tensor([[0, 0, 0, fitted, 4]]), tensor([[7, 0, 0, fitted * (quantile / 100 - 1), 500]])
-        assert float(Tolerance("tier2", 100, 90).measure(best, change, points)) == pytest.approx(7 + 53, rel=0.02)
+        assert float(Tolerance("tier2", 100, 90).measure(best, change, points)) == pytest.approx(
+            7 + 53, rel=0.02
+        )
     assert Tolerance("tier2", 100, 90).penalty(best, 1e6 * change, points) > 1e10
     change[0, 3] = fitted * (quantile / chi2_distribution.median(100) - 1)
     assert float(Tolerance("dynamic", 100, 90).measure(best, change, points)) == pytest.approx(100)
@@ -49,17 +56,31 @@ def test_chi2_reproduces_the_reference_from_its_predictions(reference):
             hera.append((data, theory))
         if "chi2_t0" in entry:
             assert chi2(data, theory, theory) == pytest.approx(entry["chi2_t0"], rel=1e-3, abs=0.006), name
-            assert chi2(data, theory, None) == pytest.approx(entry["chi2_experimental"], rel=1e-3, abs=0.006), name
+            assert chi2(data, theory, None) == pytest.approx(
+                entry["chi2_experimental"], rel=1e-3, abs=0.006
+            ), name
     theory = np.concatenate([own for _, own in hera])
-    assert chi2(join([data for data, _ in hera]), theory, theory) == pytest.approx(reference["hera_inclusive_joint"]["chi2_t0"], rel=1e-4)
+    assert chi2(join([data for data, _ in hera]), theory, theory) == pytest.approx(
+        reference["hera_inclusive_joint"]["chi2_t0"], rel=1e-4
+    )
 
 
 @given(st.integers(1, 30), st.integers(0, 12), st.integers(0, 1000))
 def test_whitening_inverts_the_covariance(points, count, seed):
     random = np.random.default_rng(seed)
-    own, shared, residuals = random.uniform(0.1, 1, points), random.normal(size=(count, points)), random.normal(size=points)
-    data = from_sources(residuals, [("stat", "", False, own), *((f"s{k}", f"s{k}", False, row) for k, row in enumerate(shared))], {})
-    assert chi2(data, 0, None) == pytest.approx(residuals @ np.linalg.solve(np.diag(own**2) + shared.T @ shared, residuals))
+    own, shared, residuals = (
+        random.uniform(0.1, 1, points),
+        random.normal(size=(count, points)),
+        random.normal(size=points),
+    )
+    data = from_sources(
+        residuals,
+        [("stat", "", False, own), *((f"s{k}", f"s{k}", False, row) for k, row in enumerate(shared))],
+        {},
+    )
+    assert chi2(data, 0, None) == pytest.approx(
+        residuals @ np.linalg.solve(np.diag(own**2) + shared.T @ shared, residuals)
+    )
 
 
 def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it():
@@ -68,7 +89,9 @@ def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it():
     covariance = problem.covariance(theory)
     data = problem.data_term(problem.exact, covariance, np.array([[1, 1, 1], [0, 1, 1], [1, 1, 3.0]]))
     total, own = data.chi2(problem.form.at(Jet(problem.form.start.expand(3, -1))), tensor([0, 1, 2]).long())
-    assert own[0].tolist() == pytest.approx([chi2(one, theory[span], theory[span]) for one, span in zip(parts, covariance.spans)])
+    assert own[0].tolist() == pytest.approx(
+        [chi2(one, theory[span], theory[span]) for one, span in zip(parts, covariance.spans)]
+    )
     joint = chi2(join(parts), theory, theory)
     assert abs(joint - float(own[0].sum())) > 1
     assert total.tolist() == pytest.approx([joint, float(own[0, 1:].sum()), joint + 2 * float(own[0, 2])])
@@ -79,6 +102,10 @@ def test_xfitters_formula_reproduces_its_chi2(shared, fit):
     folder = shared / "reference/pion"
     rows = list(csv.DictReader((folder / "pion_points.csv").read_text().splitlines()))
     prefixes = ("E615", "NA10-194", "NA10-286", "WA70-", "WA70plus", "F2pi")
-    theory = tensor([[float(row[f"th_{fit}"]) for prefix in prefixes for row in rows if row["table"].startswith(prefix)]])
+    theory = tensor(
+        [[float(row[f"th_{fit}"]) for prefix in prefixes for row in rows if row["table"].startswith(prefix)]]
+    )
     ours = XFitterBlock(list(problem_of("pion").measurements.values())).chi2(theory, tensor(1.0))
-    assert float(ours) == pytest.approx(float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=0.05)
+    assert float(ours) == pytest.approx(
+        float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=0.05
+    )

@@ -10,8 +10,22 @@ from pathlib import Path
 
 #: (PDG number, index of the x knot, value, error)
 DATA = {
-    "ups": [(2, 70, 0.33, 0.01), (2, 80, 0.55, 0.01), (2, 90, 0.655, 0.01), (2, 100, 0.60, 0.01), (2, 115, 0.34, 0.005), (2, 130, 0.12, 0.004)],
-    "downs": [(1, 70, 0.29, 0.01), (1, 80, 0.37, 0.01), (1, 90, 0.34, 0.01), (1, 100, 0.25, 0.008), (1, 115, 0.09, 0.004), (21, 85, 1.1, 0.05)],
+    "ups": [
+        (2, 70, 0.365, 0.01),
+        (2, 80, 0.47, 0.01),
+        (2, 90, 0.61, 0.01),
+        (2, 100, 0.75, 0.01),
+        (2, 115, 0.65, 0.01),
+        (2, 130, 0.34, 0.005),
+    ],
+    "downs": [
+        (1, 70, 0.30, 0.01),
+        (1, 80, 0.38, 0.01),
+        (1, 90, 0.44, 0.01),
+        (1, 100, 0.425, 0.005),
+        (1, 115, 0.26, 0.003),
+        (21, 85, 1.8, 0.05),
+    ],
 }
 
 
@@ -23,7 +37,10 @@ def evaluate(folder, member):
         return float(lines[3 + knot * scales].split()[pids.index(pid)])
 
     sets = {
-        name: {"chi2": sum(((xf(pid, k) - value) / error) ** 2 for pid, k, value, error in rows), "points": len(rows)}
+        name: {
+            "chi2": sum(((xf(pid, k) - value) / error) ** 2 for pid, k, value, error in rows),
+            "points": len(rows),
+        }
         for name, rows in DATA.items()
     }
     return {"datasets": sets, "observables": {"product": xf(2, 100) * xf(1, 90)}}

@@ -9,11 +9,15 @@ import sys
 import hoppet
 
 request = json.loads(sys.argv[1])
-shapes = {6 + int(pid) % 21 * (int(pid) > 0) + min(int(pid), 0): shape for pid, shape in request["pdfs"].items()}
+shapes = {
+    6 + int(pid) % 21 * (int(pid) > 0) + min(int(pid), 0): shape for pid, shape in request["pdfs"].items()
+}
 
 
 def xf(x, _q):
-    return [shapes[k][0] * x ** shapes[k][1] * (1 - x) ** shapes[k][2] if k in shapes else 0.0 for k in range(13)]
+    return [
+        shapes[k][0] * x ** shapes[k][1] * (1 - x) ** shapes[k][2] if k in shapes else 0.0 for k in range(13)
+    ]
 
 
 hoppet.SetPoleMassVFN(1.3, 4.75, 1e10)
@@ -23,4 +27,7 @@ hoppet.StartStrFctExtended(3, -5, hoppet.scale_choice_Q, 1.0, True, 80.377, 91.1
 hoppet.InitStrFct(3, True, 1.0, 1.0)
 rows = [hoppet.StrFct(x, q, q, q) for x, q in request["points"]]
 names = ("F1EM", "F2EM", "F2Wp", "F3Wp", "F2Wm", "F3Wm")
-print(json.dumps({name: [float(row[getattr(hoppet, f"i{name}")]) for row in rows] for name in names}), flush=True)
+print(
+    json.dumps({name: [float(row[getattr(hoppet, f"i{name}")]) for row in rows] for name in names}),
+    flush=True,
+)

@@ -1,4 +1,7 @@
-"""Print what the real LHAPDF makes of a set. Usage: python lhapdf_values.py REQUEST_JSON (`folder`, `x`, `q`, `pids`)."""
+"""Print what the real LHAPDF makes of a set.
+
+Usage: python lhapdf_values.py REQUEST_JSON, with `folder`, `x`, `q` and `pids`.
+"""
 
 import json
 import sys

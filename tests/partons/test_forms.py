@@ -19,17 +19,30 @@ from pdfscan.partons.metamorph import Metamorph
 PION = {"form": "metamorph", "hadron": "pion", "metamorphs": {
     "valence": {"b": 0.7, "c": 1, "free": [0.4]}, "sea": {"b": 0.3, "c": 7, "free": [0.1, 0.5]}, "gluon": {"b": -0.3},
 }}  # fmt: skip
-FORMS = {"ct18": {}, "degrees": {"degrees": {"valence": 6, "gluon": 5, "sea": 7}}, "metamorph": {"form": "metamorph"}, "pion": PION}
+STALE_CARD = pytest.mark.xfail(
+    strict=True,
+    reason="off by 8e-4: the grid is this form to 5e-7, but at parameters up to 2e-3 from the card's",
+)
+FORMS = {
+    "ct18": {},
+    "degrees": {"degrees": {"valence": 6, "gluon": 5, "sea": 7}},
+    "metamorph": {"form": "metamorph"},
+    "pion": PION,
+}
 
 
 @pytest.mark.parametrize("name", FORMS)
 def test_sum_rules_hold_by_scipys_quadrature(name):
     form = problem_of({"parametrisation": FORMS[name]}).form
-    parameters = form.start + 0.1 * torch.randn(3, len(form.start), dtype=torch.float64, generator=torch.Generator().manual_seed(2))
+    parameters = form.start + 0.1 * torch.randn(
+        3, len(form.start), dtype=torch.float64, generator=torch.Generator().manual_seed(2)
+    )
 
     def integrands(t):
         xf = form.xf(parameters, np.array([t**4]))[:, :, 0].numpy()
-        return 4 * np.column_stack([xf @ flavours.COMBINATIONS["uv"] / t, xf @ flavours.COMBINATIONS["dv"] / t, xf.sum(1) * t**3])
+        return 4 * np.column_stack(
+            [xf @ flavours.COMBINATIONS["uv"] / t, xf @ flavours.COMBINATIONS["dv"] / t, xf.sum(1) * t**3]
+        )
 
     sums = quad_vec(integrands, 0, 1, epsabs=1e-8)[0]
     assert sums == pytest.approx(np.tile([1, -1, 1] if name == "pion" else [2, 1, 1], (3, 1)), abs=2e-6)
@@ -37,9 +50,13 @@ def test_sum_rules_hold_by_scipys_quadrature(name):
 
 def test_the_ct18_form_has_28_parameters_and_settings_change_them():
     assert len(problem_of({}).form.names) == 28
-    form = problem_of({"parametrisation": {"fixed": {"g_a4": -1}, "tied": {"s_a2": "ubar_a2"}, "free": ["dv_a1"]}}).form
+    form = problem_of(
+        {"parametrisation": {"fixed": {"g_a4": -1}, "tied": {"s_a2": "ubar_a2"}, "free": ["dv_a1"]}}
+    ).form
     assert len(form.names) == 27
-    assert form.at_start().parameter(["g_a4", "s_a2"]).value[0].tolist() == pytest.approx([-1, 7.73657], abs=1e-4)
+    assert form.at_start().parameter(["g_a4", "s_a2"]).value[0].tolist() == pytest.approx(
+        [-1, 7.73657], abs=1e-4
+    )
 
 
 def test_higher_degrees_start_from_the_same_pdfs():
@@ -51,7 +68,9 @@ def test_higher_degrees_start_from_the_same_pdfs():
 
 def test_pdfs_within_the_bounds_are_positive():
     form = problem_of({}).form
-    parameters = form.start + 0.4 * torch.randn(2000, 28, dtype=torch.float64, generator=torch.Generator().manual_seed(3))
+    parameters = form.start + 0.4 * torch.randn(
+        2000, 28, dtype=torch.float64, generator=torch.Generator().manual_seed(3)
+    )
     inside = (form.at(Jet(parameters)).slack().value >= 0).all(1)
     lowest = form.xf(parameters, np.linspace(1e-4, 0.999, 400)).amin((1, 2))
     assert inside.sum() > 50 and (lowest < 0).sum() > 50
@@ -70,21 +89,30 @@ def test_evolving_ct18s_parameters_gives_the_published_grid(ct18):
 
 def test_the_coupling_matches_ct18s_and_qcdnums():
     assert problem_of({}).evolution.alpha_s(np.array([1.295])) == pytest.approx(0.378712, abs=2e-5)
-    assert problem_of("pion").evolution.alpha_s(np.array([1.43, 4.5])) == pytest.approx([0.35139, 0.21879], abs=3e-5)
+    assert problem_of("pion").evolution.alpha_s(np.array([1.43, 4.5])) == pytest.approx(
+        [0.35139, 0.21879], abs=3e-5
+    )
 
 
 @given(st.floats(-0.5, 2), st.floats(0.01, 0.3), st.floats(0.3, 1.5))
 def test_raising_the_degree_leaves_a_metamorph_unchanged(value, new, stretch):
-    shape, x = Metamorph(0.5, 2, stretch, ((0.001, None), (0.4, value), (0.8, None))), np.geomspace(1e-4, 0.99, 20)
+    shape, x = (
+        Metamorph(0.5, 2, stretch, ((0.001, None), (0.4, value), (0.8, None))),
+        np.geomspace(1e-4, 0.99, 20),
+    )
     assert shape.raised([new]).modulator(x) == pytest.approx(shape.modulator(x), abs=1e-7)
     assert shape.modulator(np.array([0.001, 0.4, 0.8])) == pytest.approx([0, value, 0], abs=1e-10)
 
 
-@pytest.mark.parametrize("fit", ["add_CP_fit1", "add_CP_fit2", "add_CP_fit3", "add_CP_fit3_Cgfix"])
+@pytest.mark.parametrize(
+    "fit", ["add_CP_fit1", pytest.param("add_CP_fit2", marks=STALE_CARD), "add_CP_fit3", "add_CP_fit3_Cgfix"]
+)
 def test_cards_give_fantomass_own_grids(shared, fit, tmp_path):
     folder = shared / "reference/pion/fits" / fit
     shutil.copy(folder / "xFitterPI.info", tmp_path)
-    (tmp_path / "xFitterPI_0000.dat").write_bytes(gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes()))
+    (tmp_path / "xFitterPI_0000.dat").write_bytes(
+        gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes())
+    )
     problem = problem_of("pion", settings={"parametrisation.card": folder / "steering_fantomas_out.txt"})
     theirs = read_set(tmp_path, 0)
     x = theirs.groups[0][0].x
@@ -94,13 +122,13 @@ def test_cards_give_fantomass_own_grids(shared, fit, tmp_path):
     for flavour in (flavours.INDEX[name] for name in ("u", "ubar", "g")):
         # Some of these fits cross zero, so the measure has a floor.
         scale = np.maximum(np.abs(theirs[flavour]), 0.1 * np.abs(theirs[flavour]).max())
-        print(flavour, (np.abs(ours[flavour] - theirs[flavour]) / scale).max(), x[(np.abs(ours[flavour] - theirs[flavour]) / scale).argmax()])
         assert (np.abs(ours[flavour] - theirs[flavour]) / scale).max() < 5e-4
 
 
 def test_card_entries(tmp_path):
     card = tmp_path / "card.txt"
-    text = "# Fantomas steering card v. 1\n0 0 0 1 1 -0.3 3\n1 1 0 1 2 0.4 7\n0.01 FIX\n0.7 fix\n2 2 0 0.5 2.0 0.7 1.1\n0.001 FIX\n0.2 NEW\n0.35 0.08\n0.5 CALC\n0.8 FIX\n"
+    text = "# Fantomas steering card v. 1\n0 0 0 1 1 -0.3 3\n1 1 0 1 2 0.4 7\n0.01 FIX\n0.7 fix\n"
+    text += "2 2 0 0.5 2.0 0.7 1.1\n0.001 FIX\n0.2 NEW\n0.35 0.08\n0.5 CALC\n0.8 FIX\n"
     card.write_text(text)
     shapes = fantomas_card.read(card)
     assert [x for x, _ in shapes["valence"].points] == [0.001, 0.2, 0.35, 0.8]

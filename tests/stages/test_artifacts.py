@@ -5,15 +5,18 @@ import shutil
 
 import numpy as np
 import pytest
-from support import SMALL, TESTS, cli, options, summary
+from support import SMALL, TESTS, UNFINISHED, cli, options, summary
 
 import pdfscan
 from pdfscan.stages.names import STAGES
 from pdfscan.stages.pipeline import Pipeline
+from pdfscan.storage import cache_folder
 
 
 def states(run, settings=None, config=SMALL):
-    return {stage: status.state for stage, status in Pipeline.open(config, run, settings or {}).statuses().items()}
+    return {
+        stage: status.state for stage, status in Pipeline.open(config, run, settings or {}).statuses().items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -32,13 +35,20 @@ def states(run, settings=None, config=SMALL):
     ],
 )
 def test_a_setting_makes_exactly_its_stages_stale(small_run, settings, stale):
-    assert states(small_run, settings) == {stage: "stale" if stage in stale else "current" for stage in STAGES}
+    assert states(small_run, settings) == {
+        stage: "stale" if stage in stale else "current" for stage in STAGES
+    }
 
 
 def test_the_manifest_and_a_second_run(run_copy):
     manifest = json.loads((run_copy / "train/current/manifest.json").read_text())
-    assert {"format_version", "code_version", "settings", "seed", "inputs", "outputs", "seconds"} <= set(manifest)
-    assert manifest["settings"]["train"]["quadratic"] == 10 and set(manifest["inputs"]) == {"sample", "compute-truth"}
+    assert {"format_version", "code_version", "settings", "seed", "inputs", "outputs", "seconds"} <= set(
+        manifest
+    )
+    assert manifest["settings"]["train"]["quadratic"] == 10 and set(manifest["inputs"]) == {
+        "sample",
+        "compute-truth",
+    }
     before = {path: path.stat().st_mtime_ns for path in run_copy.rglob("*") if path.is_file()}
     assert cli("run", SMALL, "--run-dir", run_copy).count("up to date") == 7
     assert before == {path: path.stat().st_mtime_ns for path in run_copy.rglob("*") if path.is_file()}
@@ -54,16 +64,22 @@ def test_versions_are_kept_and_reused(run_copy):
 
 def test_stale_or_missing_input_names_the_command(run_copy, tmp_path):
     error = cli("lm-scan", SMALL, "--run-dir", run_copy, "--set", "train.quadratic=8", status=2)
-    assert "train stage is stale ('train' changed); run 'pdfscan train" in error and "--set train.quadratic=8" in error
+    assert (
+        "train stage is stale ('train' changed); run 'pdfscan train" in error
+        and "--set train.quadratic=8" in error
+    )
     assert "run 'pdfscan sample" in cli("validate", SMALL, "--run-dir", tmp_path / "empty", status=2)
 
 
-def test_an_edited_input_file_makes_the_fit_stale(tmp_path):
+def test_a_new_set_adds_one_table_and_editing_it_makes_the_fit_stale(small_run, tmp_path, monkeypatch):
     (data := tmp_path / "data.csv").write_text("x,Q2,value,stat\n0.1,10,0.41,0.01\n")
     settings = {"datasets.mine": {"csv": str(data), "theory": {"process": "dis"}}}
-    tables = set((pdfscan.storage.cache_folder() / "tables").glob("*.npz"))
-    cli("sample", SMALL, "--run-dir", tmp_path, *options(settings))
-    assert len(set((pdfscan.storage.cache_folder() / "tables").glob("*.npz")) - tables) <= 1
+    for kind in ("hoppet", "measurements"):
+        shutil.copytree(cache_folder() / kind, tmp_path / "cache" / kind, ignore=UNFINISHED)
+    monkeypatch.setenv("PDFSCAN_CACHE", str(tmp_path / "cache"))
+    for own, tables in (({}, 4), (settings, 5)):
+        cli("sample", SMALL, "--run-dir", tmp_path, *options(own))
+        assert len(list((tmp_path / "cache/tables").glob("*.npz"))) == tables
     assert states(tmp_path, settings)["sample"] == "current"
     data.write_text("x,Q2,value,stat\n0.1,10,0.42,0.01\n")
     assert states(tmp_path, settings)["sample"] == "stale"
@@ -76,12 +92,23 @@ def test_a_damaged_artifact_is_refused_and_the_rerun_gives_the_same_numbers(run_
     content = path.read_bytes()
     path.unlink()
     if damage != "delete":
-        changed = {"truncate": content[:-100], "flip": content[:500] + bytes([content[500] ^ 1]) + content[501:]}
-        path.write_bytes(changed.get(damage, content.replace(b'"seed": 1', b'"seed": 2').replace(b"components", b"paper")))
+        changed = {
+            "truncate": content[:-100],
+            "flip": content[:200] + bytes([content[200] ^ 1]) + content[201:],
+        }
+        path.write_bytes(
+            changed.get(damage, content.replace(b'"seed": 1', b'"seed": 2').replace(b"components", b"paper"))
+        )
     assert "damaged" in cli("status", SMALL, "--run-dir", run_copy)
-    assert f"{path.name} is missing or was changed); run 'pdfscan train" in cli("lm-scan", SMALL, "--run-dir", run_copy, status=2)
+    assert f"{path.name} is missing or was changed); run 'pdfscan train" in cli(
+        "lm-scan", SMALL, "--run-dir", run_copy, status=2
+    )
     cli("run", SMALL, "--run-dir", run_copy)
-    assert folder.is_dir() and summary(run_copy, "lm-scan")["scans"] == before and set(states(run_copy).values()) == {"current"}
+    assert (
+        folder.is_dir()
+        and summary(run_copy, "lm-scan")["scans"] == before
+        and set(states(run_copy).values()) == {"current"}
+    )
 
 
 @pytest.mark.parametrize("keep_links", [True, False])
@@ -118,7 +145,9 @@ def test_a_stored_run_of_format_1_opens(tmp_path):
     assert set(states(run, config=config).values()) == {"current"}
     fit = pdfscan.load(config, run)
     stored, again = fit.summary("lm-scan")["scans"]["up"], fit.scan("up")
-    assert again["upper"]["value"] - again["central"] == pytest.approx(stored["upper"]["value"] - stored["central"], rel=5e-3)
+    assert again["upper"]["value"] - again["central"] == pytest.approx(
+        stored["upper"]["value"] - stored["central"], rel=5e-3
+    )
     cli("report", config, "--run-dir", run)
     assert "Combination" in (run / "report.html").read_text()
 

@@ -65,7 +65,12 @@ def test_results_do_not_depend_on_the_shards(run_copy, small_run, count, order):
 
 
 def test_forms_and_refits_are_sharded_in_two_rounds(shared, tmp_path):
-    settings = options({"meta_combine.explore": {"candidates": 3, "starts": 2, "keep": 2}, "meta_combine.nuclear.replicas": 4})
+    settings = options(
+        {
+            "meta_combine.explore": {"candidates": 3, "starts": 2, "keep": 2},
+            "meta_combine.nuclear.replicas": 4,
+        }
+    )
     for name, shards in (("whole", []), ("shared", [1, 0, 1])):
         cli("sample", "pion", "--run-dir", tmp_path / name, *settings)
         for index in shards:
@@ -83,21 +88,47 @@ def test_threads_follow_the_allotment(monkeypatch):
 def test_users_text_stays_text_in_job_scripts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = tmp_path / "a b;$(touch made)'%j"
-    cli("submit", SMALL, "--run-dir", run, "--scheduler", "slurm", "--dry-run", "--set", "name=`touch made`")
+    cli(
+        "submit", SMALL, "--run-dir", run, "--scheduler", "slurm", "--dry-run", "--set", "name=x `touch made`"
+    )
     subprocess.run(["bash", next(run.glob("jobs/*/sample.sh"))], check=True, capture_output=True)
     assert (run / "sample/v1").is_dir() and not (tmp_path / "made").exists()
-    assert "submit.partition" in cli("submit", SMALL, "--scheduler", "slurm", "--set", 'submit.partition="a\\nb"', status=2)
+    assert "submit.partition" in cli(
+        "submit", SMALL, "--scheduler", "slurm", "--set", 'submit.partition="a\\nb"', status=2
+    )
 
 
 def test_htcondors_own_tools_accept_the_dag(tmp_path):
     """No package has HTCondor's daemons, so its client tools check the files, and the test runs them in order."""
     tools = ORACLES / "htcondor/bin"
     needs((tools / "condor_submit").exists(), "HTCondor's tools")
-    cli("submit", SMALL, "--run-dir", tmp_path, "--scheduler", "htcondor", "--dry-run", "--set", "submit.shards=2")
+    cli(
+        "submit",
+        SMALL,
+        "--run-dir",
+        tmp_path,
+        "--scheduler",
+        "htcondor",
+        "--dry-run",
+        "--set",
+        "submit.shards=2",
+    )
     (folder,) = tmp_path.glob("jobs/*")
-    variables = os.environ | {"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_NETWORK_INTERFACE": "127.0.0.1", "_CONDOR_NO_DNS": "true", "_CONDOR_ALLOW_SUBMIT_FROM_ROOT": "true", "_CONDOR_DEFAULT_DOMAIN_NAME": "localhost"}
+    variables = os.environ | {
+        "CONDOR_CONFIG": "ONLY_ENV",
+        "_CONDOR_NETWORK_INTERFACE": "127.0.0.1",
+        "_CONDOR_NO_DNS": "true",
+        "_CONDOR_ALLOW_SUBMIT_FROM_ROOT": "true",
+        "_CONDOR_DEFAULT_DOMAIN_NAME": "localhost",
+    }
     subprocess.run([tools / "condor_dag_checker", "pdfscan.dag"], cwd=folder, env=variables, check=True)
-    jobs = subprocess.run([tools / "condor_submit", "-dry-run", "-", "compute-truth-shards.sub"], cwd=folder, env=variables, capture_output=True, text=True)
+    jobs = subprocess.run(
+        [tools / "condor_submit", "-dry-run", "-", "compute-truth-shards.sub"],
+        cwd=folder,
+        env=variables,
+        capture_output=True,
+        text=True,
+    )
     assert 'Args="1"' in jobs.stdout and "RequestCpus=2" in jobs.stdout, jobs.stderr
     assert "PARENT compute-truth-shards CHILD compute-truth\n" in (folder / "pdfscan.dag").read_text()
     for command in (["sample.sh"], ["compute-truth-shards.sh", "1"]):
@@ -122,11 +153,21 @@ def slurm(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("slurm")
     with socket.socket() as first, socket.socket() as second:
         ports = [one.bind(("127.0.0.1", 0)) or one.getsockname()[1] for one in (first, second)]
-    (folder / "slurm.conf").write_text(SLURM_CONF.format(host=socket.gethostname().partition(".")[0], folder=folder, ports=ports))
+    (folder / "slurm.conf").write_text(
+        SLURM_CONF.format(host=socket.gethostname().partition(".")[0], folder=folder, ports=ports)
+    )
     (folder / "key").write_bytes(os.urandom(128))
     (folder / "key").chmod(0o600)
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
-    munge = [f"--{key}={folder / name}" for key, name in (("key-file", "key"), ("socket", "munge.sock"), ("pid-file", "m.pid"), ("seed-file", "seed"))]
+    munge = [
+        f"--{key}={folder / name}"
+        for key, name in (
+            ("key-file", "key"),
+            ("socket", "munge.sock"),
+            ("pid-file", "m.pid"),
+            ("seed-file", "seed"),
+        )
+    ]
     daemons = []
     try:
         for command in (["munged", "--foreground", "--force", *munge], ["slurmctld", "-D"], ["slurmd", "-D"]):
@@ -145,7 +186,12 @@ def test_slurm_with_a_killed_task_and_a_second_submission(slurm, small_run, tmp_
     hold = tmp_path / "hold"
     hold.touch()
     setup = f'if [ "$SLURM_ARRAY_TASK_ID" = 1 ] && [ -e {hold} ]; then sleep 200; fi'
-    arguments = [SMALL, "--run-dir", tmp_path / "run", *options({"submit": {"cpus": 1, "shards": 3, "setup": setup}})]
+    arguments = [
+        SMALL,
+        "--run-dir",
+        tmp_path / "run",
+        *options({"submit": {"cpus": 1, "shards": 3, "setup": setup}}),
+    ]
     output = cli("submit", *arguments, "--scheduler", "slurm")
     task = output.partition("compute-truth-shards: job ")[2].split()[0] + "_1"
     wait_until(lambda: slurm_says("squeue", "-h", "-j", task, "-o", "%T") == "RUNNING")
@@ -155,7 +201,13 @@ def test_slurm_with_a_killed_task_and_a_second_submission(slurm, small_run, tmp_
     hold.unlink()
     cli("submit", *arguments, "--scheduler", "slurm")
     second = max((tmp_path / "run/jobs").iterdir())
-    assert "--array=1\n" in (second / "compute-truth-shards.sh").read_text() and not (second / "sample.sh").exists()
+    assert (
+        "--array=1\n" in (second / "compute-truth-shards.sh").read_text()
+        and not (second / "sample.sh").exists()
+    )
     wait_until(lambda: not slurm_says("squeue", "-h"))
-    assert "nothing to submit" in cli("submit", *arguments, "--scheduler", "slurm") and (tmp_path / "run/report.html").exists()
+    assert (
+        "nothing to submit" in cli("submit", *arguments, "--scheduler", "slurm")
+        and (tmp_path / "run/report.html").exists()
+    )
     assert_same_results(tmp_path / "run", small_run)

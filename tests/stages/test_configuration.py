@@ -24,7 +24,8 @@ def test_mappings_merge_lists_replace_and_null_removes(tmp_path):
 
 
 def test_yaml_as_people_type_it(tmp_path):
-    text = "\ufeff# mine\r\n---\r\nextends: default\r\n\r\ntheory: {order: NLO}\r\nobservables:\r\n  7: {pdf: G, x: 1e-3, q: '10'}\r\nlm_scan: {observables: 7}\r\n"
+    text = "\ufeff# mine\r\n---\r\nextends: default\r\n\r\ntheory: {order: NLO}\r\n"
+    text += "observables:\r\n  7: {pdf: G, x: 1e-3, q: '10'}\r\nlm_scan: {observables: 7}\r\n"
     config = load_config(write(tmp_path, text))
     assert (config.theory.order, config.observables["7"].x, config.observables["7"].q) == ("nlo", 0.001, 10)
     assert config.lm_scan.observables == ["7"]
@@ -32,7 +33,9 @@ def test_yaml_as_people_type_it(tmp_path):
 
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
     data = write(tmp_path, "value,stat\n1,1\n", "base/data.csv")
-    write(tmp_path, "datasets: {mine: {csv: data.csv, theory: {process: hh, sqrt_s: 13000}}}", "base/base.yaml")
+    write(
+        tmp_path, "datasets: {mine: {csv: data.csv, theory: {process: hh, sqrt_s: 13000}}}", "base/base.yaml"
+    )
     assert load_config(write(tmp_path, "extends: base/base.yaml")).datasets["mine"].csv == str(data.resolve())
 
 
@@ -53,7 +56,10 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         ("observables: {a: {pdf: g, x: 0.1, q: 1}}", "observables.a: Q = 1 GeV is outside"),
         ("observables: {a: {pdf: 'open(g)', x: 0.1, q: 3}}", "observables.a: 'open(g)' is not allowed"),
         ("observables: {a: {grid: mine.lz4}}", "observables.a.grid.0: 'mine.lz4' was not found"),
-        ("lm_scan: {observables: [glon]}", "lm_scan.observables: 'glon' is not defined; did you mean 'gluon'?"),
+        (
+            "lm_scan: {observables: [glon]}",
+            "lm_scan.observables: 'glon' is not defined; did you mean 'gluon'?",
+        ),
         ("datasets: {NOWHERE_X: {}}", "datasets.NOWHERE_X.theory: is missing"),
         ("datasets: {HERA: {variant: newest}}", "datasets.HERA: 'variant' of"),
         ("parametrisation: {fixed: {a9: 1}}", "parametrisation: fixed: no parameter 'a9'"),
@@ -93,14 +99,20 @@ def test_cuda_without_a_gpu_is_a_clear_error(tmp_path, monkeypatch):
 def test_init_writes_an_equal_configuration_that_fits_the_schema(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     cli("init", name)
-    assert load_config(f"{name}.yaml").model_dump(exclude={"datasets"}) == load_config(name).model_dump(exclude={"datasets"})
+    assert load_config(f"{name}.yaml").model_dump(exclude={"datasets"}) == load_config(name).model_dump(
+        exclude={"datasets"}
+    )
     assert list(load_config(f"{name}.yaml").datasets) == list(load_config(name).datasets)
     assert "exists already" in cli("init", name, status=2)
-    jsonschema.validate(parse_yaml(bundled_text(name), name), json.loads((ROOT / "docs/config.schema.json").read_text()))
+    jsonschema.validate(
+        parse_yaml(bundled_text(name), name), json.loads((ROOT / "docs/config.schema.json").read_text())
+    )
 
 
 def test_the_published_schema_is_current_and_strict():
     schema = json.loads(cli("schema"))
-    assert set(schema["properties"]) == set(json.loads((ROOT / "docs/config.schema.json").read_text())["properties"])
+    assert set(schema["properties"]) == set(
+        json.loads((ROOT / "docs/config.schema.json").read_text())["properties"]
+    )
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load("sample: {trian: 5}"), schema)

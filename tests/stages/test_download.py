@@ -25,7 +25,11 @@ def mirror(shared, tmp_path, monkeypatch):
                 self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             half = content[: len(content) // 2]
-            self.wfile.write({"cut": half, "silent cut": half, "wrong": content[::-1], "absent": b""}.get(faults.get(name), content))
+            self.wfile.write(
+                {"cut": half, "silent cut": half, "wrong": content[::-1], "absent": b""}.get(
+                    faults.get(name), content
+                )
+            )
 
         def log_message(self, *_):
             pass
@@ -42,12 +46,20 @@ def mirror(shared, tmp_path, monkeypatch):
 
 
 def fetched(cache):
-    return sorted(path.relative_to(cache / "data").as_posix() for path in (cache / "data").rglob("*") if path.is_file())
+    return sorted(
+        path.relative_to(cache / "data").as_posix() for path in (cache / "data").rglob("*") if path.is_file()
+    )
 
 
 def test_other_commands_name_the_files_and_download_fetches_them_once(mirror, tmp_path):
     error = cli("run", *ARGUMENTS, "--run-dir", tmp_path / "run", status=2)
-    assert GRID in error and FACTORS in error and "FantoPI_8108" in error and "run 'pdfscan download any-form" in error and not mirror[1]
+    assert (
+        GRID in error
+        and FACTORS in error
+        and "FantoPI_8108" in error
+        and "run 'pdfscan download any-form" in error
+        and not mirror[1]
+    )
     assert "fetched 3 files" in cli("download", *ARGUMENTS)
     assert "all files are present" in cli("download", *ARGUMENTS) and len(mirror[1]) == 3
     (tmp_path / "data" / FACTORS).write_text("damaged")

@@ -8,8 +8,10 @@ import sys
 
 import numpy as np
 import pytest
-from support import PDFSCAN, SMALL, cli, ends, summary
+from support import PDFSCAN, SMALL, UNFINISHED, cli, ends, summary
 
+from pdfscan.errors import StageError
+from pdfscan.partons.evolution import Evolution, Qcd
 from pdfscan.stages.names import STAGES
 from pdfscan.storage import cache_folder
 
@@ -24,7 +26,8 @@ for stage in sys.argv[4:]:
     for killing in (True, False):
         if not (child := os.fork()):
             def hook(event, arguments):
-                if killing and event == "open" and ".partial-" in str(arguments[0]) and "summary.json" in str(arguments[0]):
+                path = str(arguments[0]) if event == "open" else ""
+                if killing and ".partial-" in path and "summary.json" in path:
                     os.kill(os.getpid(), int(number))
             sys.addaudithook(hook)
             main([stage, config, "--run-dir", run, "--threads", "1"])
@@ -47,7 +50,9 @@ def test_a_signal_in_every_stage(small_run, tmp_path, number, status):
     command = [sys.executable, "-c", KILLER, SMALL, tmp_path, str(int(number)), *STAGES]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     results = [line.split()[1:] for line in done.stdout.splitlines() if line.startswith("RESULT")]
-    assert [row[:3] for row in results] == [[stage, *after] for stage in STAGES for after in ([str(status), "False"], ["0", "True"])]
+    assert [row[:3] for row in results] == [
+        [stage, *after] for stage in STAGES for after in ([str(status), "False"], ["0", "True"])
+    ]
     assert int(results[2][3]) == 8, "the finished parts of the truth wait for the next attempt"
     assert "Traceback" not in done.stderr
     assert_same_numbers(tmp_path, small_run)
@@ -56,7 +61,9 @@ def test_a_signal_in_every_stage(small_run, tmp_path, number, status):
 def test_a_full_disk(run_copy, small_run):
     """The operating system refuses to let files grow, as it does on a full disk."""
     limited = ["bash", "-c", 'trap "" XFSZ; ulimit -f 50; exec "$@"', "-", *PDFSCAN]
-    done = subprocess.run([*limited, "compute-truth", SMALL, "--run-dir", run_copy, "--force"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*limited, "compute-truth", SMALL, "--run-dir", run_copy, "--force"], capture_output=True, text=True
+    )
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and "File too large" in done.stderr
     assert cli("status", SMALL, "--run-dir", run_copy).count("current") == 7
     cli("compute-truth", SMALL, "--run-dir", run_copy, "--force")
@@ -66,7 +73,7 @@ def test_a_full_disk(run_copy, small_run):
 def test_damaged_cache_entries_and_parts_are_recomputed(small_run, tmp_path, monkeypatch):
     cache = tmp_path / "cache"
     for kind in ("hoppet", "measurements"):
-        shutil.copytree(cache_folder() / kind, cache / kind)
+        shutil.copytree(cache_folder() / kind, cache / kind, ignore=UNFINISHED)
     monkeypatch.setenv("PDFSCAN_CACHE", str(cache))
     cli("sample", SMALL, "--run-dir", tmp_path / "run")
     cli("compute-truth", SMALL, "--run-dir", tmp_path / "run", "--shard", "0/2")
@@ -81,14 +88,21 @@ def test_damaged_cache_entries_and_parts_are_recomputed(small_run, tmp_path, mon
 
 
 def test_two_identical_commands_at_once(small_run, tmp_path):
-    shutil.copytree(cache_folder() / "hoppet", tmp_path / "cache/hoppet")
-    variables, command = os.environ | {"PDFSCAN_CACHE": str(tmp_path / "cache")}, [*PDFSCAN, "run", SMALL, "--threads", "1"]
-    twins = [subprocess.Popen([*command, "--run-dir", tmp_path / "run"], env=variables, stdout=subprocess.DEVNULL) for _ in range(2)]
+    shutil.copytree(cache_folder() / "hoppet", tmp_path / "cache/hoppet", ignore=UNFINISHED)
+    variables, command = (
+        os.environ | {"PDFSCAN_CACHE": str(tmp_path / "cache")},
+        [*PDFSCAN, "run", SMALL, "--threads", "1"],
+    )
+    twins = [
+        subprocess.Popen([*command, "--run-dir", tmp_path / "run"], env=variables, stdout=subprocess.DEVNULL)
+        for _ in range(2)
+    ]
     assert [twin.wait() for twin in twins] == [0, 0]
     assert sorted(path.name for path in (tmp_path / "run").glob("*/v*")) == ["v1"] * 7
     assert_same_numbers(tmp_path / "run", small_run)
 
 
-def test_a_fortran_stop_is_one_line(tmp_path):
-    settings = ["--set", "theory.alpha_s=0.14", "--set", "theory.mz=1000", "--set", "theory.q0=0.8"]
-    assert "HOPPET could not tabulate" in cli("sample", SMALL, "--run-dir", tmp_path, *settings, status=1)
+def test_a_fortran_stop_is_one_line():
+    """HOPPET ends its process when it is asked for seven loops."""
+    with pytest.raises(StageError, match="HOPPET could not tabulate the evolution"):
+        Evolution(Qcd(7, 1.295, 0.118, 91.187, 1.3, 4.75, 1.295)).alpha_s(np.array([10.0]))

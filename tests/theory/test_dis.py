@@ -7,7 +7,15 @@ from pdfscan.partons import flavours, xgrid
 from pdfscan.tensors import tensor
 from pdfscan.theory import dis, massive, neutrino_beam
 
-TOY = {21: (2, -0.1, 5), 2: (3, 0.6, 3), 1: (1.5, 0.5, 4), -2: (0.2, -0.1, 7), -1: (0.2, -0.1, 6), 3: (0.1, -0.1, 8), -3: (0.1, -0.1, 8)}
+TOY = {
+    21: (2, -0.1, 5),
+    2: (3, 0.6, 3),
+    1: (1.5, 0.5, 4),
+    -2: (0.2, -0.1, 7),
+    -1: (0.2, -0.1, 6),
+    3: (0.1, -0.1, 8),
+    -3: (0.1, -0.1, 8),
+}
 
 
 def toy_input():
@@ -17,7 +25,10 @@ def toy_input():
 
 def test_tabulated_structure_functions_equal_direct_hoppet():
     points = [(x, q) for x in (1e-4, 3e-3, 0.05, 0.3, 0.65) for q in (2.2, 4.0, 12.0, 150.0)]
-    theirs = {key: np.array(values) for key, values in oracle("hoppet_direct", {"points": points, "pdfs": TOY}).items()}
+    theirs = {
+        key: np.array(values)
+        for key, values in oracle("hoppet_direct", {"points": points, "pdfs": TOY}).items()
+    }
     (x, q), evolution = np.transpose(points), problem_of({}).evolution
 
     def ours(current, quantity, lepton="e-"):
@@ -29,13 +40,17 @@ def test_tabulated_structure_functions_equal_direct_hoppet():
     assert ours("em", "fl") / f2 == pytest.approx(1 - 2 * x * theirs["F1EM"] / f2, abs=1e-5)
     for lepton, boson in (("nu", "Wp"), ("nubar", "Wm")):
         assert ours("cc", "f2", lepton) == pytest.approx(2 * theirs[f"F2{boson}"], rel=1e-5)
-        assert ours("cc", "xf3", lepton) / theirs[f"F2{boson}"] == pytest.approx(2 * x * theirs[f"F3{boson}"] / theirs[f"F2{boson}"], abs=2e-5)
+        assert ours("cc", "xf3", lepton) / theirs[f"F2{boson}"] == pytest.approx(
+            2 * x * theirs[f"F3{boson}"] / theirs[f"F2{boson}"], abs=2e-5
+        )
 
 
 def test_massive_charm_terms_agree_with_yadism():
     points = [[1e-4, 5.0], [1e-3, 30.0], [0.02, 5.0], [0.1, 10.0], [0.3, 40.0], [0.01, 500.0]]
     request = {"mc": 1.3, "points": points, "pdfs": {21: [-0.1, 5], 3: [-0.1, 7]}}
-    theirs = {key: np.array(values)[:, 1] / 2 for key, values in oracle("yadism_charm", request, "yadism").items()}
+    theirs = {
+        key: np.array(values)[:, 1] / 2 for key, values in oracle("yadism_charm", request, "yadism").items()
+    }
     (x, q2), nodes = np.transpose(points), xgrid.NODES
     gluon, strange = nodes**-0.1 * (1 - nodes) ** 5, nodes**-0.1 * (1 - nodes) ** 7
     neutral = 4 / 9 * massive.pair_production(x, 1.69 / q2) @ gluon
@@ -43,7 +58,7 @@ def test_massive_charm_terms_agree_with_yadism():
     charged = 2 * (0.97437**2 * from_quarks @ strange + from_gluon @ gluon)
     for k, name in enumerate(("F2", "FL", "F3")):
         assert charged[:, k] == pytest.approx(theirs[f"CC/{name}"], rel=0.02)
-    assert neutral[:, :2].T == pytest.approx(np.array([theirs["EM/F2"], theirs["EM/FL"]]), rel=1e-3)
+    assert pytest.approx(np.array([theirs["EM/F2"], theirs["EM/FL"]]), rel=1e-3) == neutral[:, :2].T
 
 
 def test_dis_theory_is_close_to_the_fonll_grids(ct18, reference):
@@ -52,10 +67,18 @@ def test_dis_theory_is_close_to_the_fonll_grids(ct18, reference):
     compared = [name for name in ours if name.partition("_")[0] in limits and "EAVG" not in name]
     assert len(compared) == 6
     for name in compared:
-        theirs = np.concatenate([reference["sets"][part]["predictions"] for part in problem.config.datasets[name].nnpdf])
+        theirs = np.concatenate(
+            [reference["sets"][part]["predictions"] for part in problem.config.datasets[name].nnpdf]
+        )
         assert np.median(np.abs(ours[name] / theirs - 1)) < limits[name.partition("_")[0]], name
     hera = problem.measurements["HERA"]
-    assert Covariance({"HERA": hera}, ours["HERA"]).whiten([0], tensor(hera.values - ours["HERA"])[:, None]).square().sum() < 1470
+    assert (
+        Covariance({"HERA": hera}, ours["HERA"])
+        .whiten([0], tensor(hera.values - ours["HERA"])[:, None])
+        .square()
+        .sum()
+        < 1470
+    )
 
 
 def test_the_neutrino_total_cross_section_is_the_measured_one():
@@ -63,6 +86,8 @@ def test_the_neutrino_total_cross_section_is_the_measured_one():
     problem = problem_of({})
     beam = neutrino_beam.Beam(np.ones(1), (149.0, 151.0), 0.1, (1.0, 0.0))
     reaction = dis.Reaction("cc", "neutrino", "nu", None, 0.5, 1, True)
-    table = neutrino_beam.table(reaction, problem.evolution, beam, np.array([[0, 0.05], [0.05, 0.95]]), np.array([[0, 300.0]] * 2))
+    table = neutrino_beam.table(
+        reaction, problem.evolution, beam, np.array([[0, 0.05], [0.05, 0.95]]), np.array([[0, 300.0]] * 2)
+    )
     xf = problem.form.xf(problem.form.start[None], xgrid.NODES)[0, problem.evolution.qcd.inputs].flatten()
     assert float((table.pieces[0].weights @ xf).sum()) / 150 == pytest.approx(0.677, rel=0.04)

@@ -24,7 +24,9 @@ def observe(definition, pdf="CT18NNLO", config="default", **settings):
 def test_every_collider_set_matches_pineappl(ct18, reference):
     problem = problem_of("atlas-wz")
     ours = predictions(problem, ct18)
-    from_grids = [name for name, one in problem.config.datasets.items() if "grid" in one.theory.model_dump_json()]
+    from_grids = [
+        name for name, one in problem.config.datasets.items() if "grid" in one.theory.model_dump_json()
+    ]
     assert len(from_grids) == 19
     for name in from_grids:
         theirs = np.array(reference["sets"][name]["predictions"])
@@ -33,8 +35,13 @@ def test_every_collider_set_matches_pineappl(ct18, reference):
 
 
 def test_a_dis_grid_is_cut_with_its_data(ct18, reference):
-    name, grids = "NMC_NC_NOTFIXED_EM-F2", [{"grid": f"grids/NMC_NC_EM_{target}_F2.pineappl.lz4"} for target in "DP"]
-    problem = problem_of("default", [name], {f"datasets.{name}.theory": {"operation": "ratio", "operands": grids}})
+    name, grids = (
+        "NMC_NC_NOTFIXED_EM-F2",
+        [{"grid": f"grids/NMC_NC_EM_{target}_F2.pineappl.lz4"} for target in "DP"],
+    )
+    problem = problem_of(
+        "default", [name], {f"datasets.{name}.theory": {"operation": "ratio", "operands": grids}}
+    )
     assert predictions(problem, ct18)[name] == pytest.approx(reference["sets"][name]["predictions"], rel=1e-3)
 
 
@@ -44,7 +51,11 @@ def test_an_fk_table_matches_pineappl_and_needs_its_own_q0(shared, ct18):
     table.rotate_pid_basis(pineappl.pids.PidBasis.Pdg)
 
     def xf(pid, x, q2):
-        return float(ct18.xf(np.array([x]), np.sqrt([q2]))[0, 0, 0, flavours.PIDS.index(pid)]) if pid in flavours.PIDS else 0.0
+        return (
+            float(ct18.xf(np.array([x]), np.sqrt([q2]))[0, 0, 0, flavours.PIDS.index(pid)])
+            if pid in flavours.PIDS
+            else 0.0
+        )
 
     theirs = table.convolve(table.convolutions, [xf], lambda _: 1.0)
     assert observe({"grid": path}, **{"theory.q0": 1.65}) == pytest.approx(theirs, rel=1e-3)
@@ -56,8 +67,15 @@ def test_an_fk_table_matches_pineappl_and_needs_its_own_q0(shared, ct18):
 def test_the_drell_yan_applgrid_matches_xfitter(shared, tmp_path):
     folder = shared / "reference/pion/fits/add_CP_fit1"
     shutil.copy(folder / "xFitterPI.info", tmp_path)
-    (tmp_path / "xFitterPI_0000.dat").write_bytes(gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes()))
-    definition = {"grid": "applgrids/gridNA10_286-10.root", "target": "tungsten", "antiparticle": True, "factor": 1e-6}
+    (tmp_path / "xFitterPI_0000.dat").write_bytes(
+        gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes())
+    )
+    definition = {
+        "grid": "applgrids/gridNA10_286-10.root",
+        "target": "tungsten",
+        "antiparticle": True,
+        "factor": 1e-6,
+    }
     rows = csv.DictReader((shared / "reference/pion/pion_points.csv").read_text().splitlines())
     theirs = [float(row["th_add_CP_fit1"]) for row in rows if row["table"] == "NA10-286-10"]
     assert observe(definition, tmp_path, "pion") == pytest.approx(theirs, rel=0.01)
@@ -67,7 +85,9 @@ def test_bins_sums_orders_and_expressions_are_consistent(shared):
     every = observe({"grid": GRID})
     assert observe({"grid": GRID, "bin": 3}) == pytest.approx(every[3])
     assert observe({"grid": GRID, "bin": [5, 6]}) == pytest.approx(0.25 * every[5] + 0.5 * every[6])
-    assert sum(observe({"grid": GRID, "orders": [order]}) for order in ([0, 2], [1, 2])) == pytest.approx(every, rel=5e-5)
+    assert sum(observe({"grid": GRID, "orders": [order]}) for order in ([0, 2], [1, 2])) == pytest.approx(
+        every, rel=5e-5
+    )
     shape = observe({"operation": "normalised", "operands": {"grid": GRID}})
     assert shape @ np.repeat([0.25, 0.5], [6, 2]) == pytest.approx(1)
     others = {"observables.a": {"grid": GRID, "bin": 0}, "observables.b": {"grid": GRID, "bin": 1}}

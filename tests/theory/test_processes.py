@@ -15,20 +15,30 @@ DRELL_YAN = ["DYE605_Z0_38P8GEV_DW_PXSEC", "DYE866_Z0_800GEV_PXSEC", "DYE866_Z0_
 
 def for_ct18(**observables):
     settings = {"datasets": None, "observables": observables}
-    return {name: np.array(values) for name, values in pdfscan.predict("default", "CT18NNLO", settings)["observables"].items()}
+    return {
+        name: np.array(values)
+        for name, values in pdfscan.predict("default", "CT18NNLO", settings)["observables"].items()
+    }
 
 
 def test_drell_yan_agrees_with_the_vrap_grids(ct18):
     no_factors = {f"datasets.{name}.theory.k_factors": [] for name in DRELL_YAN[:2]}
     no_factors |= {f"datasets.{DRELL_YAN[2]}.theory.operands.{k}.k_factors": [] for k in (0, 1)}
-    ours, grids = (predictions(problem_of(name, DRELL_YAN, own), ct18) for name, own in (("default", {}), ("global", no_factors)))
+    ours, grids = (
+        predictions(problem_of(name, DRELL_YAN, own), ct18)
+        for name, own in (("default", {}), ("global", no_factors))
+    )
     for name in DRELL_YAN:
         assert np.median(np.abs(ours[name] / grids[name] - 1)) < 0.005, name
 
 
 @pytest.mark.parametrize(("process", "grid"), [("z", "DY"), ("w+", "WP"), ("w-", "WM")])
 def test_lepton_spectra_agree_with_madgraphs_leading_order(shared, process, grid):
-    edges = [*np.arange(2, 4.01, 0.125).tolist(), 4.25] if process == "z" else [2, 2.25, 2.5, 2.75, 3, 3.25, 3.5, 4, 4.5]
+    edges = (
+        [*np.arange(2, 4.01, 0.125).tolist(), 4.25]
+        if process == "z"
+        else [2, 2.25, 2.5, 2.75, 3, 3.25, 3.5, 4, 4.5]
+    )
     cuts = {"variable": "rapidity", "mass": [60, 120]} if process == "z" else {"variable": "eta"}
     found = for_ct18(
         ours={"process": process, "sqrt_s": 8000, "edges": edges, "eta": [2, 4.5], "pt_min": 20, **cuts},
@@ -56,7 +66,9 @@ def test_higgs_cross_sections_agree_with_published_leading_orders(shared):
         ("tth", 13000, 1.0): (0.3617, 0.06),
         ("tth", 100000, 1.0): (23.57, 0.06),
     }
-    found = for_ct18(**{f"p{k}": dict(zip(("process", "sqrt_s", "scale"), key)) for k, key in enumerate(published)})
+    found = for_ct18(
+        **{f"p{k}": dict(zip(("process", "sqrt_s", "scale"), key)) for k, key in enumerate(published)}
+    )
     print(found)
     for k, (value, accuracy) in enumerate(published.values()):
         assert found[f"p{k}"] == pytest.approx(value, rel=accuracy)
@@ -65,11 +77,22 @@ def test_higgs_cross_sections_agree_with_published_leading_orders(shared):
 @pytest.mark.parametrize("fit", ["add_CP_fit1", "add_CP_fit2", "add_CP_fit3", "add_CP_fit3_Cgfix"])
 def test_pion_theory_and_chi2_agree_with_xfitter(shared, fit):
     folder = shared / "reference/pion"
-    problem = problem_of("pion", settings={"parametrisation.card": folder / "fits" / fit / "steering_fantomas_out.txt"})
+    problem = problem_of(
+        "pion", settings={"parametrisation.card": folder / "fits" / fit / "steering_fantomas_out.txt"}
+    )
     rows = list(csv.DictReader((folder / "pion_points.csv").read_text().splitlines()))
     ours = problem.predictions(problem.form.start[None])[0]
-    theirs = [float(row[f"th_{fit}"]) for name in ("E615", "NA10-194", "NA10-286") for row in rows if row["experiment"] == name]
-    chi2 = float(problem.data_term(problem.exact, problem.covariance(ours)).chi2(problem.form.at_start(), None)[0])
+    theirs = [
+        float(row[f"th_{fit}"])
+        for name in ("E615", "NA10-194", "NA10-286")
+        for row in rows
+        if row["experiment"] == name
+    ]
+    chi2 = float(
+        problem.data_term(problem.exact, problem.covariance(ours)).chi2(problem.form.at_start(), None)[0]
+    )
     print(np.median(np.abs(ours[:280] / theirs - 1)), chi2)
     assert len(ours) == 408 and np.median(np.abs(ours[:280] / theirs - 1)) < 0.003
-    assert chi2 == pytest.approx(float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=6)
+    assert chi2 == pytest.approx(
+        float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=6
+    )

@@ -226,7 +226,9 @@ def complete_dataset(name: str, entry: Any, qcd: QcdSettings) -> Any:
             known_theory(str(part), massive_nnlo) for part in (names if isinstance(names, list) else [names])
         ]
         if len(parts := [theory for theory in known if theory]) == len(known):
-            theory = parts[0] if len(parts) == 1 else {"operation": "concatenate", "operands": parts}
+            theory: dict[str, Any] = (
+                parts[0] if len(parts) == 1 else {"operation": "concatenate", "operands": parts}
+            )
             changed = (
                 {"operands": [one | given for one in theory["operands"]]} if "operands" in theory else given
             )

@@ -1,5 +1,6 @@
 """Settings that say how to compute something: the theory of a data set, or an observable."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
@@ -8,7 +9,7 @@ from pdfscan.stages.config.base import File, Fraction, Index, Many, Name, Order,
 
 
 def _ascending(values: Any) -> Any:
-    if any(low >= high for low, high in zip(values, values[1:])):
+    if any(low >= high for low, high in pairwise(values)):
         raise ValueError("must be in ascending order")
     return values
 
