@@ -128,6 +128,7 @@ def first_crossings(
         result.jumped[rows] = (
             (bracket < 4e-3 * at) & (above[rows] - below[rows] > 0.5 * level) & (above[rows] > 1.3 * level)
         )
+        result.jumped[rows] &= ~result.resolved[rows]
         rows = rows[
             ~result.resolved[rows] & ~result.jumped[rows] & (bracket > 1e-6 * at) & (misses[rows] < 8)
         ]

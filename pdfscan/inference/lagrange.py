@@ -161,10 +161,12 @@ class Scanner:
     ) -> Crossings:
         """Move ``parameters`` in place along the rays. Unresolved rows are left at their last point inside."""
         safe, safe_t, last_t = self.origins[rays.variant], torch.zeros_like(t), t.clone()
+        beyond, beyond_t = parameters.clone(), t.clone()
         troubled, velocity = torch.zeros_like(t).bool(), torch.zeros_like(parameters)
 
         def probe(t: Tensor, rows: Tensor, inside: Tensor) -> Probe:
             safe[rows[inside]], safe_t[rows[inside]] = parameters[rows[inside]], last_t[rows[inside]]
+            beyond[rows[~inside]], beyond_t[rows[~inside]] = parameters[rows[~inside]], last_t[rows[~inside]]
             own, last, advance = rays.take(rows), parameters[rows], (t - last_t[rows])[:, None]
             # A short move goes on along the path's secant. After trouble it starts from the last point inside.
             start = last + advance * velocity[rows] * (advance.abs() < 0.1 * t[:, None])
@@ -194,6 +196,8 @@ class Scanner:
                 torch.maximum(safe_t, 0.3 * t)[lost],
                 0,
             )
+            # After a jump, the next likelihood follows the other valley back from outside.
+            parameters[found.jumped], found.t[found.jumped] = beyond[found.jumped], beyond_t[found.jumped]
         return found
 
     def _describe(
@@ -214,17 +218,22 @@ class Scanner:
             parameters = self.origins[rays.variant]
         else:
             t, parameters = start.t, start.parameters.clone()
-        bend = None
+        bend, switched = None, torch.zeros_like(t).bool()
         for level in range(len(self.likelihoods)):
             found = self._follow(level, observables, rays, t, parameters, bend)
-            t, bend = found.t, found.bend
+            t, bend, switched = found.t, found.bend, switched | found.jumped
         ends = self._describe(observables, rays, t, parameters, found.change)
         growth = ((ends.values / rays.scale).asinh().abs() - rays.centre.abs()).amax(1)
         vanished = found.runaway & (growth < 0)
         ends.status[found.at_limit | found.runaway] = AT_LIMIT
         ends.status[(ends.status == AT_LIMIT) & (growth > np.log(_POLE))] = UNBOUNDED
         ends.status[~found.resolved] = FAILED
-        return ends, vanished, found.jumped
+        # An end in another valley only counts if that valley is the lower one there.
+        switched |= start is not None
+        if len(rows := (switched & found.crossed).nonzero()[:, 0]):
+            first_valley = self.origins[rays.variant[rows]]
+            ends.status[rows[self._undercut(observables, rays.take(rows), ends.take(rows), first_valley)[0]]] = FAILED
+        return ends, vanished, switched
 
     def ends(
         self,
@@ -273,13 +282,11 @@ class Scanner:
 
         If the first valley is then the lower one, the penalty jumps between the two, and the end has failed.
         """
-        origins = self.origins[rays.variant]
-        rows, parameters = self._undercut(observables, rays, ends, 2 * origins - ends.parameters)
+        mirrored = 2 * self.origins[rays.variant] - ends.parameters
+        rows, parameters = self._undercut(observables, rays, ends, mirrored)
         if len(rows):
-            own = rays.take(rows)
-            found = self.cross(observables, own, replace(ends.take(rows), parameters=parameters))[0]
-            found.status[self._undercut(observables, own, found, origins[rows])[0]] = FAILED
-            ends.put(rows, found)
+            start = replace(ends.take(rows), parameters=parameters)
+            ends.put(rows, self.cross(observables, rays.take(rows), start)[0])
 
     def profile(self, observables: Observables, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
         """The profile at ``fractions`` of the way to each end: rows run over (end, fraction).

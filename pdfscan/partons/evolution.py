@@ -132,7 +132,7 @@ class Evolution:
     def _symmetry(self) -> Tensor:
         """For each (flavour, input flavour), the entry of (source, flavour) that equals it."""
         columns = []
-        for pid in flavours.PIDS[self.qcd.inputs]:
+        for pid in list(flavours.PIDS)[self.qcd.inputs]:
             if pid == 21:
                 columns.append(np.arange(11))
             else:

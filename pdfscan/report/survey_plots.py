@@ -107,7 +107,7 @@ def _draw_ratio_map(path: Path, ratios: dict[str, Any]) -> None:
 
 
 def _draw_sensitivities(path: Path, result: dict[str, Any]) -> None:
-    sets = sorted(result["datasets"].items(), key=lambda item: -np.abs(item[1]).mean())
+    sets = sorted(result["datasets"].items(), key=lambda item: -np.abs(item[1]).max())
     with figure(
         path,
         len(result["flavours"]),
