@@ -232,7 +232,9 @@ class Scanner:
         switched |= start is not None
         if len(rows := (switched & found.crossed).nonzero()[:, 0]):
             first_valley = self.origins[rays.variant[rows]]
-            ends.status[rows[self._undercut(observables, rays.take(rows), ends.take(rows), first_valley)[0]]] = FAILED
+            ends.status[
+                rows[self._undercut(observables, rays.take(rows), ends.take(rows), first_valley)[0]]
+            ] = FAILED
         return ends, vanished, switched
 
     def ends(

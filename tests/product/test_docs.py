@@ -19,11 +19,19 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
 def test_the_examples_work(page, default_run, tmp_path):
     if re.search("grids/|CT18NNLO,", page.read_text()):
         needs_shared()
-    shutil.copytree(default_run, tmp_path / "runs/default", symlinks=True, copy_function=lambda old, new: Path(new).hardlink_to(old), ignore=shutil.ignore_patterns(".*"))
+    shutil.copytree(
+        default_run,
+        tmp_path / "runs/default",
+        symlinks=True,
+        copy_function=lambda old, new: Path(new).hardlink_to(old),
+        ignore=shutil.ignore_patterns(".*"),
+    )
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, text in BLOCK.findall(page.read_text()):
         if language in ("yaml", "csv"):
@@ -42,4 +50,6 @@ def test_links_lead_somewhere(page):
         assert (path := page.parent / target).exists(), target
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", path.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], anchor
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
+                anchor
+            )
