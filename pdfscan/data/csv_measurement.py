@@ -39,7 +39,9 @@ def read(path: Path, set_name: str) -> Measurement:
                     f"{path}: the column '{name}' looks like an uncertainty; call it 'uncor:{name}' if it is "
                     f"uncorrelated, or 'add:{name}' or 'mult:{name}' if it is correlated"
                 )
-            kinematics[name] = column(name)
+            # A column with no number in it holds remarks.
+            if any(re.match(r"[-+.\d]", cells[header.index(name)]) for _, cells in rows):
+                kinematics[name] = column(name)
             continue
         label = name.rstrip("+-")
         if match["side"] and not {label + "+", label + "-"} <= set(header):

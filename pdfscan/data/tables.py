@@ -2,7 +2,9 @@
 
 import csv
 import math
+import re
 from collections.abc import Collection
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +13,14 @@ from pdfscan.errors import InputError
 from pdfscan.textfiles import read_text
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
+#: A spreadsheet's error, such as #REF!, is a bad cell and no comment.
+_COMMENT = re.compile(r"\s*#(?![A-Z][A-Z0/]*[!?]|N/A|#+[,;\t])")
 Row = tuple[int, list[str]]
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
     numbered = enumerate(read_text(path).split("\n"), 1)
-    return [
-        (number, line)
-        for number, line in numbered
-        if line.strip(' ,;\t|"') and not line.lstrip().startswith("#")
-    ]
+    return [(number, line) for number, line in numbered if line.strip(' ,;\t|"') and not _COMMENT.match(line)]
 
 
 def _cells(path: Path, line: str, separator: str) -> list[str]:
@@ -72,8 +72,10 @@ def read_table(path: Path, keys: Collection[str], lower: bool = True) -> tuple[l
 
 
 def read_matrix(path: Path) -> np.ndarray:
-    """A table of bare numbers."""
-    lines = _lines(path)
+    """A table of bare numbers, below any lines that start with a word."""
+    lines = list(
+        dropwhile(lambda line: re.match(r"[\s\"]*(?!nan|inf)[a-z]", line[1], re.IGNORECASE), _lines(path))
+    )
     separator = next((mark for mark in ";\t|," if lines and mark in lines[0][1].strip()), " ")
     rows = []
     for at, line in lines:

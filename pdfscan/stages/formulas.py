@@ -73,10 +73,10 @@ class Formulas:
         """The formula of a definition that has no name."""
         return _only(self._build(definition), "the observable")
 
-    def _other(self, name: str, arguments: tuple[float, ...]) -> Formula:
+    def known(self, name: str, arguments: tuple[float, ...]) -> str:
         if arguments or name not in self.definitions:
             raise InputError(f"there is no observable '{name}'{suggestion(name, self.definitions)}")
-        return self.single(name)
+        return name
 
     def _build(self, one: Any) -> list[Formula]:
         if isinstance(one, terms.Pdf):
@@ -95,7 +95,7 @@ class Formulas:
                 )
             ]
         if isinstance(one, terms.Expression):
-            return [expressions.parse(one.expression, self._other)]
+            return [expressions.parse(one.expression, lambda name, at: self.single(self.known(name, at)))]
         if isinstance(one, terms.Parameter):
             if one.parameter not in self._problem.form.known:
                 raise InputError(
@@ -115,11 +115,14 @@ class Formulas:
 
 
 def check_observables(problem: Problem) -> None:
-    """Find faults in expressions of PDFs now, not after the stages that come before their use."""
-    formulas = Formulas(problem, problem.config.observables)
+    """Find faults in expressions now, not after the stages that come before their use."""
+    formulas = Formulas(problem, problem.config.all_observables)
     for name, definition in formulas.definitions.items():
         if isinstance(definition, terms.Pdf | terms.Moment | terms.Parameter):
             formulas.all(name)
+        elif isinstance(definition, terms.Expression):
+            with naming(f"observables.{name}"):
+                expressions.parse(definition.expression, formulas.known)
 
 
 def _only(formulas: list[Formula], place: str) -> Formula:

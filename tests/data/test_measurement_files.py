@@ -19,6 +19,7 @@ def read(tmp_path, text):
     "text",
     [
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", ",remarks\n"),
         "\ufeff" + CLEAN.upper(),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "  "),
@@ -47,6 +48,7 @@ def test_asymmetric_errors_are_averaged_and_keep_their_sign(tmp_path):
     ("text", "message"),
     [
         (CLEAN.replace("0.25", "n/a"), "line 3, column 'value': 'n/a' is not a number"),
+        (CLEAN.replace("0.3,", "#REF!,"), "line 3, column 'x': '#REF!' is not a number"),
         (CLEAN.replace("0.25", "nan"), "line 3.*not finite"),
         (CLEAN.replace(",0.005", ""), "line 3: 5 cells under 6"),
         (CLEAN.replace("add:scale", "syst"), "'syst' looks like an uncertainty"),
@@ -56,7 +58,7 @@ def test_asymmetric_errors_are_averaged_and_keep_their_sign(tmp_path):
         ("value,stat\n" + "1,1\n" * 20_001, "1 to 20000"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_csv_names_the_place(tmp_path, text, message):
     with pytest.raises(InputError, match=r"data\.csv.*" + message):

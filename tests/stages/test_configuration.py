@@ -61,6 +61,8 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
             "lm_scan.observables: 'glon' is not defined; did you mean 'gluon'?",
         ),
         ("datasets: {NOWHERE_X: {}}", "datasets.NOWHERE_X.theory: is missing"),
+        ("datasets: {HERAA: null}", "none of this name; did you mean 'HERA'?"),
+        ("observables: {a: {expression: 2 * glon}}", "observables.a: there is no observable 'glon'"),
         ("datasets: {HERA: {variant: newest}}", "datasets.HERA: 'variant' of"),
         ("parametrisation: {fixed: {a9: 1}}", "parametrisation: fixed: no parameter 'a9'"),
         ("seed: 1\nseed: 2", "line 3: the key 'seed' appears twice"),

@@ -61,10 +61,16 @@ def test_users_theory_parameters_go_through_every_stage(tmp_path):
             "BCDMS_NC_NOTFIXED_D_EM-F2": {"linear": "1e-2 / Q2"},
         },
     }
-    fit = pdfscan.run(SMALL, tmp_path / "run", {"theory_parameters.c": parameter}, until="lm-scan")
+    published = {"likelihood.definition": "experimental"}
+    fit = pdfscan.run(
+        SMALL, tmp_path / "run", {"theory_parameters.c": parameter} | published, until="lm-scan"
+    )
     scan = fit.summary("lm-scan")["scans"]["c"]
     held = exact_fit(
-        SMALL, tmp_path / "held", **{"theory_parameters.c": parameter | {"fixed": scan["upper"]["value"]}}
+        SMALL,
+        tmp_path / "held",
+        **published,
+        **{"theory_parameters.c": parameter | {"fixed": scan["upper"]["value"]}},
     )
     rise = held.chi2()["total"] + (scan["upper"]["value"] / 3) ** 2 - fit.chi2()["total"]
     assert "c" not in held.parameters and rise == pytest.approx(scan["upper"]["delta_chi2"], abs=0.02)
@@ -113,8 +119,10 @@ def test_the_papers_networks_have_its_sizes_and_its_accuracy(default_run, tmp_pa
     assert max(one["relative_error_p95"] for one in check["observables"].values()) < 3e-4
 
 
-def test_one_network_serves_two_pdf_sets(shared, tmp_path):
-    check = pdfscan.run("any-form", tmp_path, until="validate").summary("validate")["pdf_sets"]
+def test_one_network_serves_two_pdf_sets(reference, tmp_path):
+    check = pdfscan.run(
+        "any-form", tmp_path, {"likelihood.definition": "experimental"}, until="validate"
+    ).summary("validate")["pdf_sets"]
     assert list(check) == ["CT18NNLO", "ABMP16_5_nnlo"] and all(
         one["total"]["relative_error_p95"] < 1e-3 for one in check.values()
     )
@@ -124,7 +132,7 @@ def test_one_network_serves_two_pdf_sets(shared, tmp_path):
     )
     assert replicas["inputs"].shape[1] == 9 * 14
     assert truth["total"][replicas["centre"][0]] == pytest.approx(
-        pdfscan.predict("any-form", "CT18NNLO")["chi2"], rel=0.1
+        reference["sets"]["CMS_2JET_7TEV_M12-Y"]["chi2_experimental"], rel=1e-3
     )
 
 

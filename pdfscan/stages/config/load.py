@@ -67,6 +67,15 @@ def merge(base: Any, update: Any) -> Any:
     return merged
 
 
+def _check_removals(base: dict[str, Any], update: dict[str, Any]) -> None:
+    """A misspelt or an empty data set would otherwise leave the fit's data as they were, in silence."""
+    present, changes = base.get("datasets") or {}, update.get("datasets")
+    for name, value in changes.items() if isinstance(changes, dict) else ():
+        if value is None and name not in present:
+            hint = suggestion(name, present) or "; write {} after it to add it"
+            raise InputError(f"datasets.{name}: null removes a set, but there is none of this name{hint}")
+
+
 def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
     if path in chain:
         raise InputError(f"{path}: extends itself")
@@ -79,6 +88,8 @@ def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         with naming("extends"):
             found = None if parent is None else _find(str(parent), path.parent)
     base = {} if found is None else _read(found, (*chain, path))
+    with naming(path):
+        _check_removals(base, content)
     return merge(base | {"name": path.stem}, content)
 
 
@@ -142,6 +153,9 @@ def load_config(name: str | Path, settings: Sequence[str] | Mapping[str, Any] = 
         ]
     for key, value in changes:
         with naming(f"--set {key}"):
+            section, _, entry = key.partition(".")
+            if "." not in entry:
+                _check_removals(content, {section: {entry: value} if entry else value})
             content = _assign(content, key.split("."), _located(value, Path.cwd(), iter(range(_MAX_VALUES))))
     with naming(name):
         return validate_config(content)
