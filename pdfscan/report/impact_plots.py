@@ -22,16 +22,12 @@ def draw(folder: Path, result: dict[str, Any]) -> list[Path]:
             for axes, one in zip(panels, scans):
                 for key, name, colour in zip(("base", "new"), names, (BLUE, RED)):
                     profile = one[key]["profile"]
-                    axes.plot(
-                        profile["values"],
-                        np.add(profile["delta_chi2"], profile["penalty"]),
-                        color=colour,
-                        label=name,
-                    )
-                    for end in (one[key][side]["value"] for side in ("lower", "upper")):
-                        axes.axvline(
-                            np.nan if end is None else end, color=colour, linestyle="-.", linewidth=0.8
-                        )
+                    ends = [end for end in (one[key]["lower"], one[key]["upper"]) if end["value"] is not None]
+                    points = [*zip(profile["values"], np.add(profile["delta_chi2"], profile["penalty"]))]
+                    points += [(end["value"], end["delta_chi2_plus_penalty"]) for end in ends]
+                    axes.plot(*np.transpose(sorted(points)), color=colour, label=name)
+                    for end in ends:
+                        axes.axvline(end["value"], color=colour, linestyle="-.", linewidth=0.8)
                 top = min(
                     one["new"][side]["delta_chi2_plus_penalty"] or np.inf for side in ("lower", "upper")
                 )
