@@ -19,7 +19,7 @@ from filelock import FileLock
 Arrays = dict[str, np.ndarray]
 
 #: Part of every cache key. Raise it when the code behind any cached table changes its numbers.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 def digest(value: Any) -> str:

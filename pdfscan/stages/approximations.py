@@ -36,7 +36,7 @@ def approximations(config: Config, observables: bool = False) -> list[str]:
         used |= {f"observable {name}": terms.operands(one) for name, one in config.observables.items()}
     scheme = "massless heavy quarks"
     if theory.heavy_quarks != "massless":
-        scheme = "S-ACOT-chi with exact masses at order alpha_s, and rescaled massless terms beyond"
+        scheme = "S-ACOT-chi, with exact masses except in the alpha_s^2 terms of charged currents"
     kinds: dict[str, dict[str, None]] = {}
     for name, own in used.items():
         for term in own:

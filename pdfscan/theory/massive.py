@@ -14,7 +14,7 @@ CF = 4 / 3
 _POINTS = 64
 
 
-def _convolution(x: np.ndarray, z_max: np.ndarray | float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def convolution(x: np.ndarray, z_max: np.ndarray | float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """z (point, k), dz, and the weights (point, k, node) of xf(x / z), for x < z < z_max.
 
     The points crowd towards z_max, where the coefficients have a threshold or a logarithm.
@@ -31,13 +31,13 @@ def _splitting_qg(z: np.ndarray) -> np.ndarray:
 
 def gluon_splitting(x: np.ndarray) -> np.ndarray:
     """P_qg convoluted with the gluon, for one quark or antiquark: (point, node)."""
-    z, dz, xf = _convolution(x, 1.0)
+    z, dz, xf = convolution(x, 1.0)
     return np.einsum("pk,pkn->pn", dz * _splitting_qg(z), xf)
 
 
 def pair_production(x: np.ndarray, mass2: np.ndarray) -> np.ndarray:
     """Photon-gluon fusion into a heavy pair of unit charge (Witten, Nucl. Phys. B104 (1976) 445)."""
-    z, dz, xf = _convolution(x, 1 / (1 + 4 * mass2))
+    z, dz, xf = convolution(x, 1 / (1 + 4 * mass2))
     e = mass2[:, None]
     slowness = np.minimum(4 * e * z / (1 - z), 1)
     beta = np.sqrt(1 - slowness)
@@ -61,7 +61,7 @@ def single_production(x: np.ndarray, mass2: np.ndarray) -> tuple[np.ndarray, np.
     """
     xi = np.minimum(x * (1 + mass2), 1 - 1e-9)
     lam = 1 / (1 + mass2[:, None])
-    z, dz, xf = _convolution(xi, 1.0)
+    z, dz, xf = convolution(xi, 1.0)
     at_xi = xgrid.weights(xi)
     u, du = xgrid.gauss_legendre(_POINTS // 2)
 

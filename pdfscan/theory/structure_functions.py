@@ -1,9 +1,9 @@
 """F2, FL and xF3 as weights (point, structure function, flavour, node) on xf at each point's scale.
 
-Massless coefficients come from HOPPET. With ``massive``, charm and bottom follow S-ACOT-chi: exact
-massive terms at order alpha_s, less the logarithm that the heavy-quark PDF resums, and all other
-terms massless but evaluated at the rescaled variable chi. In neutral currents the massless alpha_s^2
-terms, which hold only for Q^2 >> m^2, are also damped by 1 - 4 m^2 / Q^2. Always mu_R = mu_F = Q.
+Massless coefficients come from HOPPET. With ``massive``, charm and bottom follow S-ACOT-chi (Guzzi et al.,
+arXiv:1108.5112): exact massive terms, less what the heavy-quark PDF resums, and all other terms massless but
+evaluated at the rescaled variable chi. Masses are exact to order alpha_s^2 in neutral currents, and to order
+alpha_s in charged ones. Always mu_R = mu_F = Q.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from pdfscan.partons import xgrid
 from pdfscan.partons.evolution import Source
 from pdfscan.partons.flavours import CHARGES, GLUON, PIDS
 from pdfscan.partons.hoppet_tables import tabulate
-from pdfscan.theory import massive
+from pdfscan.theory import heavy_pairs, massive
 from pdfscan.theory.constants import MZ, SIN2_CABIBBO, SIN2_THETA_W
 
 F2_FL, F3 = slice(0, 2), 2
@@ -100,9 +100,11 @@ class StructureFunctions:
                 kernels = self._massless(chi)
                 kernels["gluon"][1] = 0
                 kernels["gluon"][1, :, 0] = -2 * self._resummed(quark, chi)
-                for kernel in kernels.values():
-                    kernel[2] *= np.maximum(1 - 4 * mass2, 0)[:, None, None]
                 total[:, :, GLUON] += coupling * self._powers[1] * massive.pair_production(self.x, mass2)
+                if self.order > 1:
+                    second = coupling * heavy_pairs.exact(self.x, mass2) - on * heavy_pairs.limit(chi, mass2)
+                    total[:, :, GLUON] += self._powers[2] * second[0]
+                    total += (self._powers[2] * second[1])[:, :, None] * _QUARKS
             plus, minus, singlet, gluon = (
                 on * kernels[name].sum(0) for name in ("plus", "minus", "singlet", "gluon")
             )

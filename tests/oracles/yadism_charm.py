@@ -1,7 +1,7 @@
-"""Print yadism's massive charm structure functions at order alpha_s for toy PDFs. Runs in yadism's environment.
+"""Print yadism's massive charm structure functions, order by order, for toy PDFs. Runs in yadism's environment.
 
 Usage: python yadism_charm.py REQUEST_JSON, with `mc`, `points` [[x, Q2]] and `pdfs` {pid: [a, b]} for x^a (1-x)^b.
-The output is {name: [[LO, coefficient of alpha_s / 4 pi]]}.
+The output is {name: [[coefficient of (alpha_s / 4 pi)^k for k = 0, 1, 2]]}.
 """
 
 import json
@@ -14,7 +14,7 @@ from eko.interpolation import lambertgrid
 request = json.loads(sys.argv[1])
 grid = lambertgrid(60, 1e-5)
 theory = {
-    "PTO": 1, "PTODIS": 1, "FNS": "FFNS", "NfFF": 3, "FONLLParts": "full", "n3lo_cf_variation": 0, "IC": 0, "IB": 0,
+    "PTO": 2, "PTODIS": 2, "FNS": "FFNS", "NfFF": 3, "FONLLParts": "full", "n3lo_cf_variation": 0, "IC": 0, "IB": 0,
     "mc": request["mc"], "mb": 4.75, "mt": 173.0, "kcThr": 1.0, "kbThr": 1.0, "ktThr": 1.0, "HQ": "POLE",
     "MaxNfPdf": 6, "MaxNfAs": 6, "Q0": 1.0, "nf0": 3, "TMC": 0, "MP": 0.938, "QED": 0, "ModEv": "EXA",
     "MZ": 91.1876, "MW": 80.377, "GF": 1.1663787e-5, "SIN2TW": 0.23122, "XIR": 1.0, "XIF": 1.0,
@@ -36,7 +36,7 @@ for current, lepton, names in (("EM", "electron", ["F2", "FL"]), ("CC", "neutrin
     output = yadism.run_yadism(theory, card)
     for name in names:
         result[f"{current}/{name}"] = [
-            [float((point.orders[(k, 0, 0, 0)][0] * f).sum()) for k in (0, 1)]
+            [float((point.orders[(k, 0, 0, 0)][0] * f).sum()) for k in range(3)]
             for point in output[f"{name}_charm"]
         ]
 print(json.dumps(result))

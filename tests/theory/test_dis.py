@@ -5,7 +5,7 @@ from support import oracle, predictions, problem_of
 from pdfscan.likelihood.covariance import Covariance
 from pdfscan.partons import flavours, xgrid
 from pdfscan.tensors import tensor
-from pdfscan.theory import dis, massive, neutrino_beam
+from pdfscan.theory import dis, heavy_pairs, massive, neutrino_beam
 
 TOY = {
     21: (2, -0.1, 5),
@@ -48,9 +48,8 @@ def test_tabulated_structure_functions_equal_direct_hoppet():
 def test_massive_charm_terms_agree_with_yadism():
     points = [[1e-4, 5.0], [1e-3, 30.0], [0.02, 5.0], [0.1, 10.0], [0.3, 40.0], [0.01, 500.0]]
     request = {"mc": 1.3, "points": points, "pdfs": {21: [-0.1, 5], 3: [-0.1, 7]}}
-    theirs = {
-        key: np.array(values)[:, 1] / 2 for key, values in oracle("yadism_charm", request, "yadism").items()
-    }
+    orders = {key: np.array(values) for key, values in oracle("yadism_charm", request, "yadism").items()}
+    theirs = {key: values[:, 1] / 2 for key, values in orders.items()}
     (x, q2), nodes = np.transpose(points), xgrid.NODES
     gluon, strange = nodes**-0.1 * (1 - nodes) ** 5, nodes**-0.1 * (1 - nodes) ** 7
     neutral = 4 / 9 * massive.pair_production(x, 1.69 / q2) @ gluon
@@ -59,6 +58,32 @@ def test_massive_charm_terms_agree_with_yadism():
     for k, name in enumerate(("F2", "FL", "F3")):
         assert charged[:, k] == pytest.approx(theirs[f"CC/{name}"], rel=0.02)
     assert pytest.approx(np.array([theirs["EM/F2"], theirs["EM/FL"]]), rel=1e-3) == neutral[:, :2].T
+    from_gluon, from_quarks = 4 / 9 * heavy_pairs.exact(x, 1.69 / q2)
+    for k, name in enumerate(("EM/F2", "EM/FL")):
+        second = (from_gluon @ gluon + from_quarks @ strange)[:, k]
+        assert second == pytest.approx(orders[name][:, 2] / 4, rel=0.02)
+
+
+def bottom_f2(evolution, x, q, massive=True):
+    reaction = dis.Reaction("em", "f2", "e-", "bottom", 1.0, 2, massive)
+    table = dis.table(reaction, evolution, x, np.full_like(x, q**2), x)
+    return (table.pieces[0].weights @ toy_input()).numpy()
+
+
+def test_the_general_mass_scheme_is_massless_far_above_threshold():
+    x, evolution = np.array([1e-4, 1e-3, 1e-2, 0.05]), problem_of({}).evolution
+    assert bottom_f2(evolution, x, 400) == pytest.approx(bottom_f2(evolution, x, 400, False), rel=5e-4)
+
+
+def test_the_step_at_threshold_is_beyond_nnlo():
+    """The bottom PDF jumps at Q = m_b by order alpha_s^2, and the subtraction must leave order alpha_s^3."""
+    x, scaled = np.array([1e-4, 1e-3, 1e-2, 0.05, 0.1]), []
+    for alpha_s in (0.118, 0.09):
+        evolution = problem_of({"theory": {"alpha_s": alpha_s}}).evolution
+        step = bottom_f2(evolution, x, 4.7501) / bottom_f2(evolution, x, 4.7499) - 1
+        assert np.abs(step[:3]).max() < 0.02
+        scaled.append(step[3:] / evolution.alpha_s(np.array([4.75])) ** 2)
+    assert scaled[0] == pytest.approx(scaled[1], rel=0.2)
 
 
 def test_dis_theory_is_close_to_the_fonll_grids(ct18, reference):

@@ -2,10 +2,11 @@
 
 import csv
 import re
+import shutil
 
 import numpy as np
 import pytest
-from support import predictions, problem_of
+from support import oracle, predictions, problem_of
 
 import pdfscan
 from pdfscan.theory import higgs_pair
@@ -69,9 +70,17 @@ def test_higgs_cross_sections_agree_with_published_leading_orders(shared):
     found = for_ct18(
         **{f"p{k}": dict(zip(("process", "sqrt_s", "scale"), key)) for k, key in enumerate(published)}
     )
-    print(found)
     for k, (value, accuracy) in enumerate(published.values()):
         assert found[f"p{k}"] == pytest.approx(value, rel=accuracy)
+
+
+@pytest.mark.parametrize("sqrt_s", [13000, 100000])
+def test_top_pair_higgs_agrees_with_pythia(shared, tmp_path, sqrt_s):
+    shutil.unpack_archive(shared / "data/lhapdf/CT18NNLO.tar.gz", tmp_path, filter="data")
+    request = {"folder": str(tmp_path / "CT18NNLO"), "sqrt_s": sqrt_s, "events": 20000}
+    theirs = oracle("pythia_tth", request, "lhapdf")
+    assert theirs["error"] < 0.004 * theirs["pb"]
+    assert for_ct18(tth={"process": "tth", "sqrt_s": sqrt_s})["tth"] == pytest.approx(theirs["pb"], rel=0.01)
 
 
 @pytest.mark.parametrize("fit", ["add_CP_fit1", "add_CP_fit2", "add_CP_fit3", "add_CP_fit3_Cgfix"])
@@ -91,7 +100,6 @@ def test_pion_theory_and_chi2_agree_with_xfitter(shared, fit):
     chi2 = float(
         problem.data_term(problem.exact, problem.covariance(ours)).chi2(problem.form.at_start(), None)[0]
     )
-    print(np.median(np.abs(ours[:280] / theirs - 1)), chi2)
     assert len(ours) == 408 and np.median(np.abs(ours[:280] / theirs - 1)) < 0.003
     assert chi2 == pytest.approx(
         float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=6
