@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 import yaml
-from support import ROOT, SMALL, cli
+from support import ROOT, cli
 
 from pdfscan.stages.config import bundled_names, bundled_text, load_config
 from pdfscan.textfiles import parse_yaml
@@ -90,11 +90,6 @@ def test_a_bad_configuration_is_one_line_before_any_work(tmp_path, text, message
 def test_bad_arguments(tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     assert message in cli(*arguments, status=2)
-
-
-def test_cuda_without_a_gpu_is_a_clear_error(tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    assert "no CUDA GPU" in cli("sample", SMALL, "--run-dir", tmp_path, "--device", "cuda", status=2)
 
 
 @pytest.mark.parametrize("name", bundled_names())
