@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy.interpolate import CubicSpline, RectBivariateSpline
 
 from pdfscan.storage import Arrays, load_arrays
@@ -48,4 +49,4 @@ def limit(x: np.ndarray, mass2: np.ndarray) -> np.ndarray:
     z, dz, xf = convolution(x, 1.0)
     logit = _inside(np.log(np.maximum(1 / z - 1, 1e-300)), "logit")
     powers = CubicSpline(tables["logit"], tables["limit"], axis=-1)(logit)
-    return _with_zero_f3(sum(powers[:, :, k] * log_xi**k for k in range(3)), dz / z, xf)
+    return _with_zero_f3(polyval(log_xi, np.moveaxis(powers, 2, 0), tensor=False), dz / z, xf)
