@@ -12,6 +12,7 @@ import pdfscan
 from pdfscan.jet import Jet
 from pdfscan.stages.config import load_config, terms
 from pdfscan.stages.config.references import locate
+from pdfscan.stages.machine import Machine
 from pdfscan.stages.problem import Problem
 from pdfscan.tensors import tensor
 
@@ -109,7 +110,9 @@ def against_exact(config: str) -> None:
 
 if __name__ == "__main__":
     row("work", "seconds", "seconds", "ratio")
-    against_minuit()
-    against_pineappl()
-    for name in ("default", "global"):
-        against_exact(name)
+    # The peers call our chi2 under the same PyTorch settings as pdfscan does.
+    with Machine().active():
+        against_minuit()
+        against_pineappl()
+        for name in ("default", "global"):
+            against_exact(name)

@@ -23,6 +23,7 @@ def check(function, point):
     )
 
 
+@torch.inference_mode(False)
 def test_every_operation_matches_autograd():
     generator = torch.Generator().manual_seed(1)
     point, matrix, core = (

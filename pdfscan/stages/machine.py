@@ -41,6 +41,8 @@ class Machine:
             torch.set_num_threads(self.cpus)
             # NumPy's own pool would spin on the cores that PyTorch needs.
             stack.enter_context(threadpool_limits({"libscipy_openblas": 1, "libopenblas": 1}))
+            # Derivatives come from jets, so autograd's bookkeeping would only cost time.
+            stack.enter_context(torch.inference_mode())
             if self.device != "cpu":
                 stack.enter_context(torch.device(self.device))
             yield
