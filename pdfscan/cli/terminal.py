@@ -137,7 +137,7 @@ def _impact(result: dict[str, Any]) -> None:
             name,
             interval(one["base"]),
             interval(one["new"]),
-            "-" if one["narrowing"] is None else f"{one['narrowing']:.0%}",
+            "-" if one["narrowing"] is None else f"{one['narrowing']:z.0%}",
         ]
         for name, one in result["scans"].items()
     ]
