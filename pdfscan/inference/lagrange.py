@@ -29,6 +29,8 @@ RUNAWAY = 1e3
 _POLE = 10.0
 _STIFFNESS, _LONGEST_UNIT, _LONGEST_STRIDE = 3.0, 0.1, 1.5
 _LOWER_VALLEY = 3e-3
+#: A profile may have changed valleys where its parameters move this many times further than usual.
+_LEAP = 3.0
 _PRECISION, _ROUGH, _ITERATIONS = 2e-4, 30.0, 15
 
 
@@ -290,6 +292,29 @@ class Scanner:
             start = replace(ends.take(rows), parameters=parameters)
             ends.put(rows, self.cross(observables, rays.take(rows), start)[0])
 
+    def _mend_leaps(self, observables: Observables, rays: Rays, points: Ends, count: int) -> None:
+        """Where a path of ``count`` points leaps between two valleys, extend in place the one that is lower."""
+        level = len(self.likelihoods) - 1
+        for neighbour in (-1, 1):
+            for _ in range(count - 1):
+                steps = points.parameters.unflatten(0, (-1, count)).diff(dim=1).norm(dim=2)
+                path, inner = (steps > _LEAP * steps.median(1, keepdim=True).values).nonzero().T
+                if not len(rows := path * count + inner + (neighbour < 0)):
+                    return
+                both, start = rows.repeat(2), points.parameters[torch.cat([rows, rows + neighbour])]
+                found = self.pull(level, observables, rays.take(both), points.t[both], start)
+                own, other = found.value.view(2, -1)
+                lower = found.converged[len(rows) :] & (
+                    other < own - _LOWER_VALLEY * self.tolerance.delta_chi2
+                )
+                if not lower.any():
+                    break
+                rows, parameters = rows[lower], found.parameters[len(rows) :][lower]
+                change = self._change(level, parameters, rays.variant[rows])
+                points.put(
+                    rows, self._describe(observables, rays.take(rows), points.t[rows], parameters, change)
+                )
+
     def profile(self, observables: Observables, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
         """The profile at ``fractions`` of the way to each end: rows run over (end, fraction).
 
@@ -298,14 +323,23 @@ class Scanner:
         rows = torch.arange(len(ends.t)).repeat_interleave(len(fractions))
         own, share = rays.take(rows), fractions.repeat(len(ends.t))
         t, origins = ends.t[rows] * share, self.origins[own.variant]
-        parameters = torch.lerp(origins, ends.parameters[rows], share.clamp_max(1)[:, None])
-        for level in range(len(self.likelihoods)):
-            solution = self.pull(level, observables, own, t, parameters, level < len(self.likelihoods) - 1)
-            parameters = solution.parameters
-        points = self._describe(observables, own, t, parameters, self._change(level, parameters, own.variant))
-        points.status[~solution.converged] = FAILED
+        start = torch.lerp(origins, ends.parameters[rows], share.clamp_max(1)[:, None])
+        solution = self.pull(0, observables, own, t, start)
+        parameters, converged = solution.parameters, solution.converged
+        change = self._change(0, parameters, own.variant)
+        for level in range(1, len(self.likelihoods)):
+            # A side is refitted unless the two likelihoods agree on every data set at all of its points.
+            before, change = change, self._change(level, parameters, own.variant)
+            agrees = converged & ((change - before).abs().amax(1) < _PRECISION * self.tolerance.delta_chi2)
+            if len(off := (~agrees.view(len(ends.t), -1).all(1))[rows].nonzero()[:, 0]):
+                refit = self.pull(level, observables, own.take(off), t[off], parameters[off])
+                parameters[off], converged[off] = refit.parameters, refit.converged
+                change[off] = self._change(level, refit.parameters, own.variant[off])
+        points = self._describe(observables, own, t, parameters, change)
+        points.status[~converged] = FAILED
+        self._mend_leaps(observables, own, points, len(fractions))
         measure = self.tolerance.measure(self.best[-1][own.variant], points.change, self._points[own.variant])
-        early = (solution.converged & (share < 0.99) & (measure > 1.01 * self.tolerance.delta_chi2)).view(
+        early = ((points.status == OK) & (share < 0.99) & (measure > 1.01 * self.tolerance.delta_chi2)).view(
             len(ends.t), -1
         )
         if len(again := early.any(1).nonzero()[:, 0]):

@@ -11,6 +11,7 @@ from pdfscan.ensembles.pdfset import uncertainty
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.inference.lagrange import AT_LIMIT, OK, UNBOUNDED, Scanner
 from pdfscan.inference.minimise import fit
+from pdfscan.jet import concatenate
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.tensors import indices, tensor, zeros
@@ -134,6 +135,33 @@ def test_a_lower_minimum_is_noticed():
     scanner, rays, found = scan(likelihood, observables, tensor([[1.0] * 3]))
     scanner.profile(observables, rays, found, torch.linspace(0.1, 1, 10, dtype=torch.float64))
     assert scanner.origins[0, 0] > 0 and scanner.lowest[0] < -5 and scanner.lowest[1][0] < 0
+
+
+@pytest.mark.parametrize("height", [5, 15])
+def test_a_profile_changes_valleys_where_a_grid_search_does(height):
+    """The valley at b = 1 lies ``height`` above that at b = 0, but rises less with a."""
+
+    def valleys(p):
+        a, b, c = p[0:1], p[1:2], p[2:3]
+        return concatenate([a * 100.0 - b, b * (b - 1.0) * 40.0, b * height**0.5, c])
+
+    likelihood, observables = setup(valleys, lambda p: p[0:1])
+    scanner, rays, found = scan(likelihood, observables)
+    found.parameters[1, 1] = 1
+    found = scanner.cross(observables, rays, found)[0]
+    profile = scanner.profile(observables, rays, found, torch.linspace(0.1, 1, 10, dtype=torch.float64))
+    a, b = profile.values.numpy(), np.linspace(-0.5, 1.5, 20001)
+    lowest = ((100 * a - b) ** 2 + (40 * b * (b - 1)) ** 2 + height * b**2).min(1)
+    assert profile.parameters[-1, 1] > 0.9
+    assert profile.change[:, 0].numpy() == pytest.approx(lowest, abs=0.3)
+
+
+def test_a_profile_is_refitted_where_the_surrogate_is_off():
+    exact, observables = setup(lambda p: concatenate([p[0:1], p[1:2] - p[0:1], p[2:3]]), lambda p: p[0:1])
+    wrong, _ = setup(lambda p: concatenate([p[0:1], p[1:2] - p[0:1] * 0.7, p[2:3]]), lambda p: p[0:1])
+    scanner = Scanner([wrong, exact], zeros(1, 3), FIXED)
+    profile = scanner.profile(observables, *scanner.intervals(observables), tensor([0.3, 0.6]))
+    assert profile.change[:, 0].numpy() == pytest.approx(profile.values[:, 0].numpy() ** 2, abs=1e-3)
 
 
 def test_a_flat_direction_is_capped():
