@@ -50,7 +50,7 @@ def assert_same_scans(run, reference):
 def test_a_table_of_chi2_values_gives_the_built_in_scans(run_copy, small_run, own_rows, tmp_path):
     table = write_table(tmp_path / "truth.csv", own_rows[::-1])
     output = cli(
-        "run", SMALL, "--run-dir", run_copy, *options({"compute_truth.table": table, "train.iterations": 40})
+        "run", SMALL, "--run-dir", run_copy, *options({"compute_truth.table": table, "train.iterations": 150})
     )
     assert (
         "not checked on an exact likelihood" in output
