@@ -20,6 +20,13 @@ def pseudodata_sets(config: Config) -> list[str]:
     return [name for name, dataset in config.datasets.items() if dataset.pseudodata or config.pseudodata]
 
 
+def _dis(order: str, heavy_quarks: str) -> str:
+    scheme = "massless heavy quarks" if heavy_quarks == "massless" else "S-ACOT-chi, with exact masses"
+    if heavy_quarks != "massless" and order == "NNLO":
+        scheme += " except in the alpha_s^2 terms of charged currents"
+    return f"DIS: {order}, {scheme}; no target-mass or nuclear corrections"
+
+
 def approximations(config: Config, observables: bool = False) -> list[str]:
     """Those of the fit and, if asked, of the observables."""
     theory, form = config.theory, config.parametrisation
@@ -34,16 +41,13 @@ def approximations(config: Config, observables: bool = False) -> list[str]:
     used = {name: terms.operands(dataset.theory) for name, dataset in config.datasets.items()}
     if observables:
         used |= {f"observable {name}": terms.operands(one) for name, one in config.observables.items()}
-    scheme = "massless heavy quarks"
-    if theory.heavy_quarks != "massless":
-        scheme = "S-ACOT-chi, with exact masses except in the alpha_s^2 terms of charged currents"
     kinds: dict[str, dict[str, None]] = {}
     for name, own in used.items():
         for term in own:
             if isinstance(term, terms.Grid):
                 kind = "Grids at their own orders and central scales, without photon channels"
             elif isinstance(term, terms.Dis):
-                kind = f"DIS: {(term.order or theory.order).upper()}, {scheme}; no target-mass or nuclear corrections"
+                kind = _dis((term.order or theory.order).upper(), theory.heavy_quarks)
             else:
                 kind = _PROCESSES[term.process]
             kinds.setdefault(kind, {})[name] = None
