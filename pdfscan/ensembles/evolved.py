@@ -31,7 +31,7 @@ class Knots:
     @staticmethod
     def covering(x_min: float, edges: Sequence[float]) -> "Knots":
         """``edges`` are the lowest scale, the thresholds and the highest scale."""
-        x = xgrid.x_of_y(np.linspace(_X_STRETCH * (1 - x_min) - np.log(x_min), 0, _X_KNOTS), _X_STRETCH)
+        x = xgrid.spaced(x_min, 1.0, _X_KNOTS, _X_STRETCH)
         x[0], x[-1] = x_min, 1.0
         blocks = []
         for low, high in pairwise(edges):

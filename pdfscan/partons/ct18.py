@@ -26,8 +26,6 @@ SHAPES = {
     "dbar": vector(d=1, dbar=1),
     "s": vector(s=1, sbar=1),
 }
-#: The scale in GeV at which CT18NNLO has this form.
-Q0 = 1.295
 
 
 def _sea_stretch(x: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ STRETCH = 20.0
 DEGREE = 7
 
 
-def _y(x: np.ndarray | float) -> np.ndarray:
-    return -np.log(x) + STRETCH * (1 - x)
+def _y(x: np.ndarray | float, stretch: float = STRETCH) -> np.ndarray:
+    return -np.log(x) + stretch * (1 - x)
 
 
 def x_of_y(y: np.ndarray, stretch: float) -> np.ndarray:
@@ -24,6 +24,11 @@ def x_of_y(y: np.ndarray, stretch: float) -> np.ndarray:
     for _ in range(60):
         log_x += (stretch * (1 - np.exp(log_x)) - log_x - y) / (1 + stretch * np.exp(log_x))
     return np.exp(log_x)
+
+
+def spaced(first: float, last: float, points: int, stretch: float = 5.0) -> np.ndarray:
+    """Points evenly spaced in ln x at small x, and in x at large x."""
+    return x_of_y(np.linspace(_y(first, stretch), _y(last, stretch), points), stretch)
 
 
 _STEP = float(_y(X_MIN)) / SIZE

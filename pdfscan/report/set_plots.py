@@ -27,9 +27,7 @@ def _x_points(sets: Sequence[PdfSet], hadron: str) -> np.ndarray:
     """For a proton they stop at 0.7, above which the sea is too small to divide by."""
     high = 0.9 if hadron == "pion" else 0.7
     low = max(1e-3 if hadron == "pion" else 1e-5, *(one.x_min for one in sets))
-    return np.maximum(
-        xgrid.x_of_y(np.linspace(5 * (1 - low) - np.log(low), 5 * (1 - high) - np.log(high), 90), 5.0), low
-    )
+    return np.maximum(xgrid.spaced(low, high, 90), low)
 
 
 def _values(pdf_set: PdfSet, names: Sequence[str], hadron: str, x: np.ndarray, q: float) -> np.ndarray:

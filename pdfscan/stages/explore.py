@@ -31,7 +31,7 @@ from pdfscan.tensors import array, tensor
 from pdfscan.theory.model import Predictor
 
 #: Where candidates are compared and drawn.
-X = xgrid.x_of_y(np.linspace(5 * 0.999 - np.log(1e-3), 5 * 0.1 - np.log(0.9), 60), 5.0)
+X = xgrid.spaced(1e-3, 0.9, 60)
 _ENDS = (0.001, 0.8)
 _REFITS_PER_UNIT = 50
 

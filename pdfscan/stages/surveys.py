@@ -37,9 +37,7 @@ def _positive(fitted: Fitted, settings: Curves | RatioMap) -> bool:
 
 
 def _x_points(settings: Curves) -> list[float]:
-    """Evenly spaced in ln x at small x, and in x at large x."""
-    ends = [5 * (1 - x) - np.log(x) for x in (settings.x_min, settings.x_max)]
-    return [float(f"{x:.6g}") for x in xgrid.x_of_y(np.linspace(ends[0], ends[1], settings.points), 5.0)]
+    return [float(f"{x:.6g}") for x in xgrid.spaced(settings.x_min, settings.x_max, settings.points)]
 
 
 def bands(fitted: Fitted, settings: Bands) -> dict[str, Any]:
