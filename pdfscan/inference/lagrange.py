@@ -267,19 +267,24 @@ class Scanner:
         grid = torch.cartesian_prod(variant, torch.arange(len(observables)), indices([-1, 1]))
         return self.ends(observables, grid[:, 1:2].clone(), tensor(grid[:, 2:]), grid[:, 0].clone(), positive)
 
+    def _rival(
+        self, level: int, observables: Observables, rays: Rays, points: Ends, start: Tensor, rough: bool
+    ) -> tuple[Solution, Tensor]:
+        """Fits from ``start`` at the targets of ``points``, and whether each lies in a lower valley."""
+        rows = torch.arange(len(start))
+        both, starts = rows.repeat(2), torch.cat([points.parameters, start])
+        found = self.pull(level, observables, rays.take(both), points.t[both], starts, rough)
+        own, other = found.value.view(2, -1)
+        rival = Solution(found.parameters[len(rows) :], other, found.converged[len(rows) :])
+        return rival, other < own - _LOWER_VALLEY * self.tolerance.delta_chi2
+
     def _undercut(
         self, observables: Observables, rays: Rays, ends: Ends, start: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The rows in which a fit from ``start`` finds a lower valley than ``ends``, and those fits."""
-        both = torch.arange(len(start)).repeat(2)
-        found = self.pull(
-            0, observables, rays.take(both), ends.t[both], torch.cat([ends.parameters, start]), True
-        )
-        own, other = found.value.view(2, -1)
-        rows = ((other < own - _LOWER_VALLEY * self.tolerance.delta_chi2) & (ends.status == OK)).nonzero()[
-            :, 0
-        ]
-        return rows, found.parameters[len(start) + rows]
+        rival, lower = self._rival(0, observables, rays, ends, start, rough=True)
+        rows = (lower & (ends.status == OK)).nonzero()[:, 0]
+        return rows, rival.parameters[rows]
 
     def look_for_lower_valleys(self, observables: Observables, rays: Rays, ends: Ends) -> None:
         """Refit each end from its mirror image, and follow any lower valley that this finds.
@@ -301,15 +306,14 @@ class Scanner:
                 path, inner = (steps > _LEAP * steps.median(1, keepdim=True).values).nonzero().T
                 if not len(rows := path * count + inner + (neighbour < 0)):
                     return
-                both, start = rows.repeat(2), points.parameters[torch.cat([rows, rows + neighbour])]
-                found = self.pull(level, observables, rays.take(both), points.t[both], start)
-                own, other = found.value.view(2, -1)
-                lower = found.converged[len(rows) :] & (
-                    other < own - _LOWER_VALLEY * self.tolerance.delta_chi2
+                start = points.parameters[rows + neighbour]
+                rival, lower = self._rival(
+                    level, observables, rays.take(rows), points.take(rows), start, rough=False
                 )
+                lower &= rival.converged
                 if not lower.any():
                     break
-                rows, parameters = rows[lower], found.parameters[len(rows) :][lower]
+                rows, parameters = rows[lower], rival.parameters[lower]
                 change = self._change(level, parameters, rays.variant[rows])
                 points.put(
                     rows, self._describe(observables, rays.take(rows), points.t[rows], parameters, change)
