@@ -55,17 +55,20 @@ def _compressed(rows: Tensor) -> Tensor:
     return result
 
 
-def _product(
-    panels: list[_Panel], has_variants: bool, compress: bool = True
-) -> tuple[slice | Tensor, Tensor, Tensor, Tensor | None]:
-    """The features that some panels use, the matrix and the offset that give their residuals, and their variants."""
-    rows = torch.cat([panel.rows for panel in panels])
-    rows = _compressed(rows) if compress and not has_variants else rows
+def _product(rows: Tensor) -> tuple[slice | Tensor, Tensor, Tensor]:
+    """The features that ``rows`` use, and the matrix and the offset that give their residuals."""
     used = rows[:, :-1].any(0).nonzero()[:, 0]
     consecutive = len(used) and used[-1] - used[0] + 1 == len(used)
     features = slice(int(used[0]), int(used[-1]) + 1) if consecutive else used
-    active = torch.cat([panel.active for panel in panels], 1) if has_variants else None
-    return features, rows[:, used].T.contiguous(), rows[:, -1].clone(), active
+    return features, rows[:, used].T.contiguous(), rows[:, -1].clone()
+
+
+def _joined(panels: list[_Panel], has_variants: bool) -> tuple[slice | Tensor, Tensor, Tensor, Tensor | None]:
+    """The :func:`_product` of some panels, and the variants in which each of its residuals counts."""
+    rows = torch.cat([panel.rows for panel in panels])
+    if has_variants:
+        return *_product(rows), torch.cat([panel.active for panel in panels], 1)
+    return *_product(_compressed(rows)), None
 
 
 class Gaussian:
@@ -90,8 +93,8 @@ class Gaussian:
             rows = _compressed(rows) if len(weights) > 1 else rows
             active = tensor(np.isin(np.arange(len(weights)), variants))[:, None].expand(-1, len(rows))
             blocks.append(_Panel(rows, active))
-        self._panels = [_product(group, len(weights) > 1) for group in _packed(blocks, len(weights) == 1)]
-        self._own = [_product([_Panel(rows, rows[:0])], False, compress=False) for rows in own]
+        self._panels = [_joined(group, len(weights) > 1) for group in _packed(blocks, len(weights) == 1)]
+        self._own = [_product(rows) for rows in own]
         self.points = indices(predictor.sizes) * indices(weights > 0)
 
     def _residuals(self, features: Jet, variant: Tensor | None) -> list[Jet]:
@@ -106,6 +109,6 @@ class Gaussian:
         total = torch.cat([part.value for part in self._residuals(features, variant)], 1).square().sum(1)
         own = [
             torch.addmm(offset, features.value[:, used], matrix).square_().sum(1)
-            for used, matrix, offset, _ in self._own
+            for used, matrix, offset in self._own
         ]
         return total, torch.stack(own, 1)

@@ -65,9 +65,9 @@ class LearnedChi2:
         (first, shift), (second, offset), (output, bias) = (
             zip(*layer) for layer in zip(*(one.layers for one in networks))
         )
-        self._first, self._shift, self._offset = torch.cat(first, 1), torch.cat(shift), torch.cat(offset)
+        self._first, self._shift = torch.cat(first, 1), torch.cat(shift)
         self._second = [weights * own.T.sqrt() for weights, own in zip(second, output)]
-        self._offset = self._offset * torch.cat(output)[:, 0].sqrt()
+        self._offset = torch.cat(offset) * torch.cat(output)[:, 0].sqrt()
         self._constants = torch.cat(bias) + 2 * torch.stack(output).sum((1, 2))
         self._shares = tensor(shares)
         self.points = indices(points) * indices(weights > 0)
