@@ -1,5 +1,6 @@
 """Helpers of the tests."""
 
+import gzip
 import json
 import os
 import shutil
@@ -80,6 +81,17 @@ def summary(run, stage):
 
 def ends(scan):
     return np.array([scan[side]["value"] for side in ("lower", "upper")], dtype=float)
+
+
+def assert_equal_scans(run, reference):
+    for name, scan in summary(reference, "lm-scan")["scans"].items():
+        assert ends(summary(run, "lm-scan")["scans"][name]) == pytest.approx(ends(scan), rel=1e-6)
+
+
+def unpack_pion(fit, folder):
+    """Make ``folder`` the LHAPDF set of a reference fit."""
+    shutil.copy(fit / "xFitterPI.info", folder)
+    (folder / "xFitterPI_0000.dat").write_bytes(gzip.decompress((fit / "xFitterPI_0000.dat.gz").read_bytes()))
 
 
 def problem_of(config, names=None, settings=None):

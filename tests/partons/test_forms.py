@@ -1,13 +1,10 @@
-import gzip
-import shutil
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad_vec
-from support import problem_of
+from support import problem_of, unpack_pion
 
 from pdfscan.data import fantomas_card
 from pdfscan.ensembles.lhapdf_read import read_set
@@ -109,10 +106,7 @@ def test_raising_the_degree_leaves_a_metamorph_unchanged(value, new, stretch):
 )
 def test_cards_give_fantomass_own_grids(shared, fit, tmp_path):
     folder = shared / "reference/pion/fits" / fit
-    shutil.copy(folder / "xFitterPI.info", tmp_path)
-    (tmp_path / "xFitterPI_0000.dat").write_bytes(
-        gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes())
-    )
+    unpack_pion(folder, tmp_path)
     problem = problem_of("pion", settings={"parametrisation.card": folder / "steering_fantomas_out.txt"})
     theirs = read_set(tmp_path, 0)
     x = theirs.groups[0][0].x

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from support import ORACLES, SMALL, cli, ends, needs, options, summary
+from support import ORACLES, SMALL, assert_equal_scans, cli, needs, options, summary
 
 from pdfscan.stages.machine import allotted_cpus
 
@@ -42,8 +42,7 @@ def assert_same_results(run, reference):
         ours, theirs = (np.load(one / "compute-truth/current" / name) for one in (run, reference))
         for key in theirs:
             np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-12)
-    for name, scan in summary(reference, "lm-scan")["scans"].items():
-        assert ends(summary(run, "lm-scan")["scans"][name]) == pytest.approx(ends(scan), rel=1e-6)
+    assert_equal_scans(run, reference)
 
 
 def without_truth(run):

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import PDFSCAN, SMALL, UNFINISHED, cli, ends, summary
+from support import PDFSCAN, SMALL, UNFINISHED, assert_equal_scans, cli
 
 from pdfscan.errors import StageError
 from pdfscan.partons.evolution import Evolution, Qcd
@@ -40,8 +40,7 @@ for stage in sys.argv[4:]:
 def assert_same_numbers(run, reference):
     ours, theirs = (np.load(one / "compute-truth/current/scalars.npz") for one in (run, reference))
     assert ours["sets"] == pytest.approx(theirs["sets"], rel=1e-9)
-    for name, scan in summary(reference, "lm-scan")["scans"].items():
-        assert ends(summary(run, "lm-scan")["scans"][name]) == pytest.approx(ends(scan), rel=1e-6)
+    assert_equal_scans(run, reference)
     assert not list(run.rglob(".partial-*"))
 
 

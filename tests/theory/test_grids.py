@@ -1,13 +1,11 @@
 """Grids, FK tables and APPLgrids against PineAPPL's and xFitter's own convolutions."""
 
 import csv
-import gzip
-import shutil
 
 import numpy as np
 import pineappl
 import pytest
-from support import predictions, problem_of
+from support import predictions, problem_of, unpack_pion
 
 import pdfscan
 from pdfscan.errors import InputError
@@ -66,10 +64,7 @@ def test_an_fk_table_matches_pineappl_and_needs_its_own_q0(shared, ct18):
 
 def test_the_drell_yan_applgrid_matches_xfitter(shared, tmp_path):
     folder = shared / "reference/pion/fits/add_CP_fit1"
-    shutil.copy(folder / "xFitterPI.info", tmp_path)
-    (tmp_path / "xFitterPI_0000.dat").write_bytes(
-        gzip.decompress((folder / "xFitterPI_0000.dat.gz").read_bytes())
-    )
+    unpack_pion(folder, tmp_path)
     definition = {
         "grid": "applgrids/gridNA10_286-10.root",
         "target": "tungsten",
