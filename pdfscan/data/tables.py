@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"\s*#(?![A-Z][A-Z0/]*[!?]|N/A|#+[,;\t])")
 Row = tuple[int, list[str]]
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def content_lines(path: Path) -> list[tuple[int, str]]:
     numbered = enumerate(read_text(path).split("\n"), 1)
     return [(number, line) for number, line in numbered if line.strip(' ,;\t|"') and not _COMMENT.match(line)]
 
@@ -50,7 +50,7 @@ def read_table(path: Path, keys: Collection[str], lower: bool = True) -> tuple[l
 
     The header is the first line with a column named in ``keys``, so titles and comments may stand above it.
     """
-    lines = _lines(path)
+    lines = content_lines(path)
     for position, (_, line) in enumerate(lines[:50]):
         for separator in _SEPARATORS:
             header = [cell.lower() if lower else cell for cell in _cells(path, line, separator)]
@@ -74,7 +74,9 @@ def read_table(path: Path, keys: Collection[str], lower: bool = True) -> tuple[l
 def read_matrix(path: Path) -> np.ndarray:
     """A table of bare numbers, below any lines that start with a word."""
     lines = list(
-        dropwhile(lambda line: re.match(r"[\s\"]*(?!nan|inf)[a-z]", line[1], re.IGNORECASE), _lines(path))
+        dropwhile(
+            lambda line: re.match(r"[\s\"]*(?!nan|inf)[a-z]", line[1], re.IGNORECASE), content_lines(path)
+        )
     )
     separator = next((mark for mark in ";\t|," if lines and mark in lines[0][1].strip()), " ")
     rows = []
@@ -88,17 +90,9 @@ def read_matrix(path: Path) -> np.ndarray:
     return np.array(rows)
 
 
-def read_factors(path: Path) -> np.ndarray:
-    """One factor a line, in the first column. A header between two rows of asterisks is skipped."""
-    lines = _lines(path)
-    rules = [position for position, (_, line) in enumerate(lines) if line.lstrip().startswith("***")]
-    body = lines[rules[-1] + 1 :] if rules else lines
-    return np.array([number(line.split()[0].rstrip(",;"), f"{path}, line {at}") for at, line in body])
-
-
 def read_flux(path: Path) -> tuple[np.ndarray, tuple[float, float]]:
     """The muon neutrinos of a NuWro beam file: the flux in equal bins, and their range in GeV."""
-    for at, line in _lines(path):
+    for at, line in content_lines(path):
         key, _, content = line.partition("=")
         if key.strip(" +") == "beam_content" and (cells := content.split())[:1] == ["14"]:
             values = np.array([number(cell, f"{path}, line {at}") for cell in cells[2:]])

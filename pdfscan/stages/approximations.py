@@ -45,7 +45,7 @@ def approximations(config: Config, observables: bool = False) -> list[str]:
     for name, own in used.items():
         for term in own:
             if isinstance(term, terms.Grid):
-                kind = "Grids at their own orders and central scales, without photon channels"
+                kind = "; ".join(term.approximations())
             elif isinstance(term, terms.Dis):
                 kind = _dis((term.order or theory.order).upper(), theory.heavy_quarks)
             else:

@@ -1,6 +1,5 @@
 """Read the configured data sets, apply their cuts, and attach their theory."""
 
-import zlib
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -8,13 +7,13 @@ import numpy as np
 from torch import Tensor
 
 from pdfscan.data import csv_measurement, hepdata, nnpdf, xfitter
-from pdfscan.data.measurement import Measurement, from_sources, join
+from pdfscan.data.measurement import Measurement, join
 from pdfscan.data.tables import number, read_matrix, read_table
 from pdfscan.errors import InputError, naming
 from pdfscan.jet import Jet
-from pdfscan.likelihood.covariance import t0_errors
 from pdfscan.stages.config import Config
-from pdfscan.stages.config.fit import Dataset, Effect, Pseudodata
+from pdfscan.stages.config.dataset import Dataset
+from pdfscan.stages.config.fit import Effect
 from pdfscan.stages.config.references import locate
 from pdfscan.stages.theory_tables import Rows
 from pdfscan.tensors import tensor
@@ -123,40 +122,3 @@ def effect_factors(
         return tensor(mask) * (result.value if isinstance(result, Jet) else result)
 
     return values(effect.linear), values(effect.quadratic)
-
-
-def _normals(seed: int, name: str, count: int) -> np.ndarray:
-    """Random numbers that depend only on the seed and a name, so that sets agree on a shared source."""
-    return np.random.default_rng([seed, zlib.crc32(name.encode())]).standard_normal(count)
-
-
-def pseudodata(
-    name: str, settings: Pseudodata, real: Measurement | None, theory: np.ndarray, widths: np.ndarray
-) -> Measurement:
-    """Pseudo-data around ``theory``, with the errors of a ``real`` measurement or from a luminosity."""
-    if real is not None:
-        data = replace(real, values=theory, errors=t0_errors(real, theory))
-    else:
-        events = theory * widths * 1000 * (settings.luminosity or 0) * settings.acceptance
-        if events.min() <= 0:
-            raise InputError(f"bin {events.argmin()} expects no events")
-        sources = [
-            ("stat", "", False, theory / np.sqrt(events)),
-            ("uncor", "", False, settings.uncorrelated * theory),
-        ]
-        sources += [
-            (label, f"pseudodata/{label}", True, size * theory) for label, size in settings.correlated.items()
-        ]
-        data = from_sources(theory, sources, {})
-    if not settings.fluctuate:
-        return data
-    own = np.diag((data.errors[:, data.shared == ""] ** 2).sum(1)) + (
-        0 if data.covariance is None else data.covariance
-    )
-    sizes, directions = (own.diagonal(), np.eye(len(own))) if data.covariance is None else np.linalg.eigh(own)
-    noise = directions @ (np.sqrt(np.maximum(sizes, 0)) * _normals(settings.seed, f"set/{name}", len(own)))
-    noise += data.errors @ np.array(
-        [_normals(settings.seed, source, 1)[0] if source else 0.0 for source in data.shared]
-    )
-    values = theory + noise
-    return replace(data, values=values, errors=t0_errors(data, values))

@@ -19,6 +19,7 @@ from pdfscan.partons.evolution import Evolution, Qcd, Source
 from pdfscan.progress import progress
 from pdfscan.stages import datasets, forms
 from pdfscan.stages.config import Config
+from pdfscan.stages.pseudodata import pseudodata
 from pdfscan.stages.theory_tables import ORDERS, Built, TableBuilder
 from pdfscan.tensors import array
 from pdfscan.theory.model import Components, Operation, Predictor, exact_components
@@ -112,7 +113,7 @@ class Problem:
             ):
                 form = forms.generating_form(self.config, settings.parameters)
                 theory = self.predictor(form.mixing, [built]).predictions(form.at_start())
-                found[name] = datasets.pseudodata(name, settings, real, array(theory.value[0]), built.widths)
+                found[name] = pseudodata(name, settings, real, array(theory.value[0]), built.widths)
         return found
 
     def covariance(self, t0: np.ndarray, names: Sequence[str] | None = None) -> Covariance:

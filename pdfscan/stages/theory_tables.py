@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from pdfscan.data.tables import read_factors, read_flux
+from pdfscan.data.k_factors import read_factors
+from pdfscan.data.tables import read_flux
 from pdfscan.errors import InputError, naming
 from pdfscan.partons import flavours
 from pdfscan.partons.evolution import Source

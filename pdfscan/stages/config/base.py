@@ -57,6 +57,7 @@ Argument = Annotated[str, WrapValidator(_argument)]
 #: A list, which may be written as its only item.
 Many = Annotated[list[Item], BeforeValidator(_listed, json_schema_input_type=Any)]
 Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=1e-8, lt=1)]
 Confidence = Annotated[float, Field(ge=10, lt=100)]
 Index = Annotated[int, Field(ge=0)]

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from pdfscan.stages.config.qcd import QcdSettings
+
 _LEPTONS = {"EP": "e+", "EM": "e-", "EAVG": "average", "NU": "nu", "NB": "nubar"}
 #: Protons per nucleon. NuTeV's is that of its steel target.
 _TARGETS = {"P": 1.0, "D": 0.5, "PB": 82 / 208, "FE": 23.403 / 49.618}
@@ -45,3 +47,33 @@ def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
         "DYE866_Z0_800GEV_PXSEC": drell_yan | {"quantity": "m3_y", "mean_pt": 1.04},
         "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO": _ratio(drell_yan | {"proton_fraction": 0.5}, drell_yan),
     }.get(name)
+
+
+def complete_dataset(name: str, entry: Any, qcd: QcdSettings) -> Any:
+    """Fill in the source from the set's name, and the built-in theory, which a partial `theory` changes."""
+    entry = {} if entry is True else entry
+    if not isinstance(entry, dict):
+        return entry
+    invented = isinstance(entry.get("pseudodata"), dict) and "luminosity" in entry["pseudodata"]
+    if not invented and not {"nnpdf", "csv", "hepdata", "xfitter"} & set(entry):
+        entry = entry | {"nnpdf": name}
+    given, names = entry.get("theory", {}), entry.get("nnpdf")
+    if (
+        isinstance(given, dict)
+        and not {"process", "grid", "operation"} & set(given)
+        and names
+        and not entry.get("external")
+    ):
+        massive_nnlo = str(given.get("order", qcd.order)).lower() == "nnlo" and qcd.heavy_quarks != "massless"
+        known = [
+            known_theory(str(part), massive_nnlo) for part in (names if isinstance(names, list) else [names])
+        ]
+        if len(parts := [theory for theory in known if theory]) == len(known):
+            theory: dict[str, Any] = (
+                parts[0] if len(parts) == 1 else {"operation": "concatenate", "operands": parts}
+            )
+            changed = (
+                {"operands": [one | given for one in theory["operands"]]} if "operands" in theory else given
+            )
+            entry = entry | {"theory": theory | changed}
+    return entry

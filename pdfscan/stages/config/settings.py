@@ -15,11 +15,16 @@ from pdfscan.stages.config.base import (
     Index,
     Many,
     Name,
+    NonNegative,
     Positive,
     Section,
     refuse,
     suggestion,
 )
+from pdfscan.stages.config.dataset import Cuts, Dataset
+from pdfscan.stages.config.known_theory import complete_dataset
+from pdfscan.stages.config.pseudodata import Pseudodata
+from pdfscan.stages.config.qcd import QcdSettings
 
 MAX_REPLICAS = 1_000_000
 MAX_SCAN_POINTS = 1001
@@ -119,7 +124,7 @@ class LmScan(Section):
     """By default every observable that is a single number."""
     likelihood: Literal["surrogate", "exact"] = "surrogate"
     points: Annotated[int, Field(ge=3, le=MAX_SCAN_POINTS)] = 21
-    weights: dict[Name, fit.NonNegative] = {}
+    weights: dict[Name, NonNegative] = {}
     """Weights of data sets, without retraining. Zero removes a set."""
     export: Many[Name] = []
     """Write the PDFs at the ends of these scans as LHAPDF sets."""
@@ -213,15 +218,15 @@ class Config(Section):
 
     name: Name = "run"
     seed: Index = 1
-    theory: fit.QcdSettings = fit.QcdSettings()
+    theory: QcdSettings = QcdSettings()
     parametrisation: fit.Parametrisation = fit.Parametrisation()
-    cuts: fit.Cuts = fit.Cuts()
-    datasets: dict[Name, fit.Dataset] = {}
+    cuts: Cuts = Cuts()
+    datasets: dict[Name, Dataset] = {}
     targets: dict[Name, Annotated[Many[fit.PdfSource], Field(min_length=1)]] = {}
     """Fixed second hadrons. Of several sets, the first that is present is used."""
     theory_parameters: dict[Name, fit.TheoryParameter] = {}
     likelihood: fit.LikelihoodSettings = fit.LikelihoodSettings()
-    pseudodata: fit.Pseudodata | None = None
+    pseudodata: Pseudodata | None = None
     """Replace the values of every data set: a closure test."""
     tolerance: fit.ToleranceSettings = fit.ToleranceSettings()
     observables: Annotated[dict[Name, terms.Observable], Field(max_length=MAX_OBSERVABLES)] = {}
@@ -239,8 +244,8 @@ class Config(Section):
     def _fill(cls, entries: Any, info: ValidationInfo) -> Any:
         if not isinstance(entries, dict):
             return entries
-        qcd = info.data.get("theory", fit.QcdSettings())
-        return {name: fit.complete_dataset(str(name), entry, qcd) for name, entry in entries.items()}
+        qcd = info.data.get("theory", QcdSettings())
+        return {name: complete_dataset(str(name), entry, qcd) for name, entry in entries.items()}
 
     @property
     def has_theory(self) -> bool:

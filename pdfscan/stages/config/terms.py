@@ -1,64 +1,12 @@
 """Settings that say how to compute something: the theory of a data set, or an observable."""
 
-from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from pdfscan.stages.config.base import File, Fraction, Index, Many, Name, Order, Positive, Section, refuse
-
-
-def _ascending(values: Any) -> Any:
-    if any(low >= high for low, high in pairwise(values)):
-        raise ValueError("must be in ascending order")
-    return values
-
-
-Edges = Annotated[list[float], Field(min_length=2, max_length=1001), AfterValidator(_ascending)]
-Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
-
-
-class Labelled(Section):
-    label: str | None = None
-    """The name on plots."""
-
-
-class Binned(Labelled):
-    bin: Index | Annotated[list[Index], Field(min_length=1)] | None = None
-    """For an observable: one bin, from 0, or several to integrate over."""
-
-
-class Term(Binned):
-    k_factors: Many[File] = []
-    """Files with one factor for each bin."""
-    factor: float = 1.0
-    """A unit conversion."""
-
-
-class TwoHadrons(Term):
-    target: Name | None = None
-    """An entry of `targets` as the second hadron. By default both are the fitted one."""
-    antiparticle: bool = False
-    """Whether the beam is the charge conjugate of the fitted hadron. Needs a target."""
-
-    @model_validator(mode="after")
-    def _beam(self) -> Self:
-        if self.antiparticle and not self.target:
-            raise refuse("antiparticle", "needs a target")
-        return self
-
-
-class Grid(TwoHadrons):
-    grid: Annotated[Many[File], Field(min_length=1)]
-    """PineAPPL grids, FK tables or APPLgrid .root files, whose bins follow each other."""
-    bins: Annotated[list[Index], Field(min_length=1), AfterValidator(_ascending)] | None = None
-    """Use only these bins."""
-    orders: Annotated[list[tuple[Index, Index]], Field(min_length=1)] | None = None
-    """Pairs [power of alpha_s, power of alpha]. By default all at the lowest power of alpha."""
-    widths: list[Positive] | None = None
-    """For each grid, the width of a further dimension to divide by."""
-    evolve: bool = False
-    """Accept an FK table at another Q0, and evolve up to that scale."""
+from pdfscan.stages.config.base import File, Fraction, Many, Name, Order, Positive, refuse
+from pdfscan.stages.config.grid_term import Grid
+from pdfscan.stages.config.term_base import Binned, Edges, Labelled, Range, Term, TwoHadrons
 
 
 class Dis(Term):
