@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pdfscan.data.measurement import Measurement, from_sources, symmetrise
+from pdfscan.data.measurement import Measurement, Source, from_sources, symmetrise
 from pdfscan.data.tables import number, read_table
 from pdfscan.errors import InputError, naming
 
@@ -48,10 +48,12 @@ def read(path: Path, set_name: str) -> Measurement:
             raise InputError(f"{path}: an asymmetric error needs both columns '{label}+' and '{label}-'")
         if match["side"] == "-":
             continue
-        errors = column(name, values)
+        errors, fractions = column(name, values), column(name, np.ones(len(values)))
         if match["side"]:
             errors = symmetrise(errors, column(label + "-", values))
+            fractions = symmetrise(fractions, column(label + "-", np.ones(len(values))))
+        fractions[[not cells[header.index(name)].endswith("%") for _, cells in rows]] = np.nan
         shared = "" if match["uncorrelated"] else f"{set_name}/{label}"
-        sources.append((match["name"] or label, shared, match["kind"] == "mult", errors))
+        sources.append(Source(match["name"] or label, shared, match["kind"] == "mult", errors, fractions))
     with naming(path):
         return from_sources(values, sources, kinematics)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,16 @@ NUCLEON_MASS = 0.938
 MAX_POINTS = 20_000
 
 
+class Source(NamedTuple):
+    """One column of a :class:`Measurement`'s errors."""
+
+    label: str
+    shared: str
+    multiplicative: bool
+    errors: np.ndarray
+    fractions: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Measurement:
     """``errors`` (point, source) are absolute, and signed where they are correlated.
@@ -19,6 +30,9 @@ class Measurement:
     A source's ``shared`` name is empty if it is uncorrelated. Otherwise it is fully correlated with
     every source of that name, in any set. ``covariance`` is added as it stands. ``rows`` are the
     positions of the points in the file that they came from, counted from 0.
+
+    ``fractions`` (point, source) is error / value where the file states an error as relative, and NaN
+    elsewhere. It is None if the file states none so.
     """
 
     values: np.ndarray
@@ -30,6 +44,7 @@ class Measurement:
     covariance: np.ndarray | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
     file_rows: int = 0
+    fractions: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not self.file_rows:
@@ -52,7 +67,34 @@ class Measurement:
             kinematics={name: values[keep] for name, values in self.kinematics.items()},
             covariance=None if self.covariance is None else self.covariance[np.ix_(keep, keep)],
             rows=self.rows[keep],
+            fractions=None if self.fractions is None else self.fractions[keep],
         )
+
+    @property
+    def sources(self) -> list[Source]:
+        fractions = [None] * len(self.labels) if self.fractions is None else self.fractions.T
+        return list(map(Source, self.labels, self.shared, self.multiplicative, self.errors.T, fractions))
+
+    def with_sources(self, sources: Sequence[Source]) -> "Measurement":
+        """The same points, with ``sources`` in place of their own."""
+        new = from_sources(self.values, sources, self.kinematics)
+        return replace(new, covariance=self.covariance, rows=self.rows, file_rows=self.file_rows)
+
+    def errors_at(self, values: np.ndarray) -> np.ndarray:
+        """The errors (point, source), with each multiplicative one rescaled to the central ``values``."""
+        ratio = np.divide(values, self.values, out=np.ones(len(self)), where=self.values != 0)
+        return self.errors * np.where(self.multiplicative, ratio[:, None], 1)
+
+    def with_values(self, values: np.ndarray) -> "Measurement":
+        """The same measurement at other central values, as pseudo-data need it.
+
+        Multiplicative errors, and all that the file states as relative, scale with the value. Absolute
+        errors and a covariance matrix stay.
+        """
+        errors = self.errors_at(values)
+        if self.fractions is not None:
+            errors = np.where(np.isnan(self.fractions), errors, self.fractions * values[:, None])
+        return replace(self, values=values, errors=errors)
 
     def column(self, name: str) -> np.ndarray:
         """A kinematic variable, by its name in lower case."""
@@ -77,17 +119,23 @@ class Measurement:
 
 def from_sources(
     values: np.ndarray,
-    sources: Sequence[tuple[str, str, bool, np.ndarray]],
+    sources: Sequence[Source | tuple[str, str, bool, np.ndarray]],
     kinematics: dict[str, np.ndarray],
 ) -> Measurement:
-    """Build a set from (label, shared name, multiplicative, absolute errors) for each source."""
+    """Build a set from its sources, each a :class:`Source` or a tuple of its first four fields."""
+    given = [Source(*source) for source in sources]
+    fractions = None
+    if any(one.fractions is not None for one in given):
+        absolute = np.full(len(values), np.nan)
+        fractions = np.array([absolute if one.fractions is None else one.fractions for one in given]).T
     return Measurement(
         np.asarray(values, dtype=float),
-        np.array([source[3] for source in sources], dtype=float).reshape(len(sources), len(values)).T,
-        np.array([source[0] for source in sources], dtype=str),
-        np.array([source[1] for source in sources], dtype=str),
-        np.array([source[2] for source in sources], dtype=bool),
+        np.array([one.errors for one in given], dtype=float).reshape(len(given), len(values)).T,
+        np.array([one.label for one in given], dtype=str),
+        np.array([one.shared for one in given], dtype=str),
+        np.array([one.multiplicative for one in given], dtype=bool),
         kinematics,
+        fractions=fractions,
     )
 
 
@@ -106,12 +154,11 @@ def join(parts: Sequence[Measurement]) -> Measurement:
     columns: dict[tuple[str, str, bool], np.ndarray] = {}
     starts = np.cumsum([0, *map(len, parts)])
     for part, start in zip(parts, starts):
-        for label, shared, multiplicative, errors in zip(
-            part.labels, part.shared, part.multiplicative, part.errors.T
-        ):
-            column = columns.setdefault((label, shared, multiplicative), np.zeros(starts[-1]))
-            column[start : start + len(part)] = errors
+        for one in part.sources:
+            column = columns.setdefault(one[:3], np.full((2, starts[-1]), [[0], [np.nan]]))
+            column[0, start : start + len(part)] = one.errors
+            column[1, start : start + len(part)] = np.nan if one.fractions is None else one.fractions
     names = [name for name in parts[0].kinematics if all(name in part.kinematics for part in parts)]
     kinematics = {name: np.concatenate([part.kinematics[name] for part in parts]) for name in names}
     values = np.concatenate([part.values for part in parts])
-    return from_sources(values, [(*key, errors) for key, errors in columns.items()], kinematics)
+    return from_sources(values, [Source(*key, *column) for key, column in columns.items()], kinematics)

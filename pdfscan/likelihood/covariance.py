@@ -18,10 +18,7 @@ _SINGULAR = 1e-13
 
 def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
     """The errors (point, source), with each multiplicative one rescaled by prediction / data."""
-    if t0 is None:
-        return measurement.errors
-    ratio = np.divide(t0, measurement.values, out=np.ones(len(t0)), where=measurement.values != 0)
-    return measurement.errors * np.where(measurement.multiplicative, ratio[:, None], 1)
+    return measurement.errors if t0 is None else measurement.errors_at(t0)
 
 
 def shared_columns(measurements: Sequence[Measurement], errors: Sequence[np.ndarray]) -> np.ndarray:

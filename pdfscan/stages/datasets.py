@@ -52,6 +52,7 @@ def _adjusted(name: str, dataset: Dataset, data: Measurement) -> Measurement:
         data = replace(
             data,
             errors=data.errors * np.where(chosen, change.scale, 1),
+            fractions=None if data.fractions is None else data.fractions * np.where(chosen, change.scale, 1),
             shared=np.where(chosen, shared, data.shared),
             multiplicative=np.where(chosen, multiplicative, data.multiplicative),
         )

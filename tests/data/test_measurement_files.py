@@ -123,3 +123,10 @@ def test_nnpdf_uncertainties_are_read_by_key():
     assert data.errors == pytest.approx(
         np.array([[row[label] for label in data.labels] for row in bins], dtype=float)
     )
+
+
+@pytest.mark.parametrize("placeholder", [0, 1])
+def test_relative_errors_follow_new_values(tmp_path, placeholder):
+    data = read(tmp_path, f"value,stat,uncor,add:a,mult:b\n{placeholder},3%,0.5,1%,2%\n2,0.1,0.5,0.3,0.2\n")
+    moved = data.with_values(np.array([10.0, 20.0]))
+    assert moved.errors == pytest.approx(np.array([[0.3, 0.5, 0.1, 0.2], [0.1, 0.5, 0.3, 2]]))
