@@ -16,24 +16,44 @@ class _Lenient(yaml.CSafeLoader):
     """Safe YAML that reads ``1e-3`` as a number."""
 
 
+_Lenient.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
 class _Loader(_Lenient):
     """Also refuses a repeated key."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.MappingNode] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # Only a first visit sees the keys as written: afterwards those of `<<` stand among them.
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if node not in self._checked else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(
                         problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark
                     )
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        self._checked.add(node)
+        super().flatten_mapping(node)
 
 
-_Lenient.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
+class Unquoted(str):
+    """A YAML scalar without quotes, as it was typed. It is empty for a key without a value."""
+
+
+class _AsTyped(_Loader):
+    """Guesses no types, and leaves that to a caller who knows what is expected."""
+
+
+_AsTyped.yaml_implicit_resolvers = {}
+_AsTyped.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<$"), ["<"])
+_AsTyped.add_implicit_resolver("!unquoted", re.compile(""), None)
+_AsTyped.add_constructor("!unquoted", lambda _loader, node: Unquoted(node.value))
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
@@ -49,9 +69,20 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def parse_yaml(text: str, origin: object, strict: bool = True) -> Any:
+    """YAML that programs wrote. ``strict`` refuses repeated keys."""
+    return _parse(text, origin, _Loader if strict else _Lenient)
+
+
+def parse_settings(text: str, origin: object) -> Any:
+    """YAML that people typed. Scalars without quotes, keys among them, come as ``Unquoted`` text."""
+    content = _parse(text, origin, _AsTyped)
+    return Unquoted() if content is None else content
+
+
+def _parse(text: str, origin: object, loader: type[_Lenient]) -> Any:
     try:
         _check_depth(text, origin)
-        return yaml.load(text, _Loader if strict else _Lenient)
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""

@@ -39,10 +39,10 @@ def scan(
     """
     from pdfscan.api import Fit
     from pdfscan.storage import save_json
-    from pdfscan.textfiles import parse_yaml
+    from pdfscan.textfiles import parse_settings
 
     fit = Fit(pipeline)
-    result = fit.scan(parse_yaml(what, "WHAT") if what.lstrip().startswith("{") else what, x=x, q=q)
+    result = fit.scan(parse_settings(what, "WHAT") if what.lstrip().startswith("{") else what, x=x, q=q)
     terminal.show("lm-scan", {"scans": {what: result}, **result})
     if output:
         save_json(output, result)

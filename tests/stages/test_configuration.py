@@ -1,12 +1,17 @@
 import json
+import re
 
 import jsonschema
 import pytest
 import yaml
 from support import ROOT, cli
 
+from pdfscan.errors import InputError
 from pdfscan.stages.config import bundled_names, bundled_text, load_config
-from pdfscan.textfiles import parse_yaml
+from pdfscan.stages.config.base import Section
+from pdfscan.stages.config.layers import Layer, dotted
+from pdfscan.stages.config.slots import Slot
+from pdfscan.textfiles import parse_settings, parse_yaml
 
 
 def write(tmp_path, text, name="mine.yaml"):
@@ -29,6 +34,85 @@ def test_yaml_as_people_type_it(tmp_path):
     config = load_config(write(tmp_path, text))
     assert (config.theory.order, config.observables["7"].x, config.observables["7"].q) == ("nlo", 0.001, 10)
     assert config.lm_scan.observables == ["7"]
+
+
+def test_numbers_are_decimal_and_names_stay_as_typed(tmp_path):
+    text = "name: 695e0514\nobservables:\n  0.1: {pdf: g, x: .1, q: 010, label: 1.50}\n"
+    text += "  0.10: {pdf: u, x: 0.1, q: 1_000, label: no}\n  on: {pdf: d, x: 0.1, q: 3, label: 2024-01-01}\n"
+    text += "lm_scan: {observables: [0.10, on], ratio_map: yes}\nparametrisation: {positivity: Off}\n"
+    config = load_config(write(tmp_path, text), ["seed=010", "submit.account=0123", "hessian.name=1e5"])
+    found = {name: (one.q, one.label) for name, one in config.observables.items()}
+    assert found == {"0.1": (10, "1.50"), "0.10": (1000, "no"), "on": (3, "2024-01-01")}
+    assert (config.name, config.seed, config.submit.account, config.hessian.name) == (
+        "695e0514",
+        10,
+        "0123",
+        "1e5",
+    )
+    assert config.lm_scan.observables == ["0.10", "on"] and config.lm_scan.ratio_map
+    assert config.parametrisation.positivity is False
+
+
+def test_a_heading_whose_lines_are_commented_out_changes_nothing(tmp_path):
+    config = load_config(
+        write(tmp_path, "extends: pion\nname: pion\ntolerance:\n  # delta_chi2: 4\ndatasets:\n")
+    )
+    assert (config.tolerance.delta_chi2, config.tolerance.confidence) == (1, 68)
+    assert config == load_config("pion")
+
+
+def test_null_switches_off_a_setting_that_allows_none_beside_its_default(tmp_path):
+    class Inner(Section):
+        width: float | None = 1.0
+        centre: float = 0.5
+
+    class Outer(Section):
+        priors: Inner | None = Inner()
+
+    def result(base, update):
+        return Outer.model_validate(Layer(update, tmp_path).over(base, Slot([Outer]))).priors
+
+    for base in ({}, {"priors": {"width": 3, "centre": 2}}):
+        assert (
+            result(base, parse_settings("priors: null", "")) is result(base, dotted("priors", None)) is None
+        )
+        assert result(base, parse_settings("priors: {width: ~, centre: null}", "")) == Inner(width=None)
+        assert result(base, dotted("priors.width", None)).width is None
+    assert result({"priors": None}, dotted("priors.width", 3)) == Inner(width=3)
+
+
+def test_dotted_keys_reach_into_lists_and_removing_creates_nothing():
+    settings = ["lm_scan.bands.0.q=10", "datasets.HERA.nnpdf.0=null", "pseudodata.seed=null"]
+    config = load_config("baseline", settings)
+    assert [(one.q, one.confidence) for one in config.lm_scan.bands] == [(10, 68)]
+    assert config.datasets["HERA"].nnpdf == load_config("default").datasets["HERA"].nnpdf[1:]
+    assert config.pseudodata is None
+
+
+def test_a_mapping_that_merges_another_can_itself_be_merged():
+    text = "a: {b: {c: &one {<<: {x: 1}, x: 2}}}\nd: {<<: *one}"
+    assert parse_yaml(text, "") == {"a": {"b": {"c": {"x": 2}}}, "d": {"x": 2}}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("tolerence", None, "tolerence: unknown key; did you mean 'tolerance'?"),
+        ("tolerence.kind", None, "tolerence.kind: unknown key"),
+        ("theory.ordr", None, "theory.ordr: unknown key; did you mean 'order'?"),
+        ("theory", {"ordr": None}, "theory.ordr: unknown key"),
+        ("datasets.HERAA.variant", None, "none of this name; did you mean 'HERA'?"),
+        ("observables.glon", None, "none of this name; did you mean 'gluon'?"),
+        ("parametrisation.fixed.g_a5", None, "there is none of this name"),
+        ("lm_scan.weights.HERA", True, "lm_scan.weights.HERA: must be a number"),
+        ("meta_combine.inputs.weight", 2, "is a list; name an item by its number"),
+        ("meta_combine.inputs.2", "self", "the list has no item 2"),
+    ],
+)
+def test_a_slip_is_refused_in_python_and_on_the_command_line(key, value, message):
+    for settings in ({key: value}, [f"{key}={json.dumps(value)}"]):
+        with pytest.raises(InputError, match=re.escape(message)):
+            load_config("default", settings)
 
 
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
@@ -67,6 +151,20 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         ("parametrisation: {fixed: {a9: 1}}", "parametrisation: fixed: no parameter 'a9'"),
         ("seed: 1\nseed: 2", "line 3: the key 'seed' appears twice"),
         ("sample:\n\ttrain: 5", "not tabs"),
+        ("theory: {order:nlo}", "theory.order:nlo: has no value; write 'key: value', with a space"),
+        ("tolerance: {kind=fixed}", "tolerance.kind=fixed: has no value"),
+        ("observables: {gluon: {q: 91,2}}", "observables.gluon.2: is a key without a value; write numbers"),
+        ("tolerance:\n  delta_chi2:", "tolerance.delta_chi2: has no value"),
+        ("tolerence:", "tolerence: unknown key; did you mean 'tolerance'?"),
+        (
+            "datasets:\n  HERA:\n  #  weight: 2",
+            "datasets.HERA: has no value; give one, or {} for the defaults",
+        ),
+        ("lm_scan:\n  ratio_map:", "lm_scan.ratio_map: has no value"),
+        ("lm_scan: {bands: [{q:10}]}", "lm_scan.bands.0.q:10: has no value"),
+        ("lm_scan:\n  observables:\n  - gluon\n  -", "lm_scan.observables.1: has no value"),
+        ("submit: {hours: 12:00:00}", "submit.hours: should be a valid number"),
+        ("seed: 0x10", "seed: should be a valid integer"),
         ("name: &a [*a]", "refers to itself"),
     ],
 )
@@ -81,6 +179,8 @@ def test_a_bad_configuration_is_one_line_before_any_work(tmp_path, text, message
     [
         (["run", "defualt"], "did you mean 'default'?"),
         (["run", "default", "--set", "seed"], "write KEY=VALUE"),
+        (["run", "default", "--set", "tolerance="], "--set: tolerance: has no value"),
+        (["run", "default", "--set", "theory={order:nlo}"], "theory.order:nlo: has no value"),
         (["train", "default", "--shard", "4/4"], "0 <= I < N"),
         (["predict", "default", "--pdf", "NoSuchSet"], "no PDF set 'NoSuchSet'"),
         (["report", "default"], "has no current results"),

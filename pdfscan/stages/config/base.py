@@ -80,11 +80,20 @@ def suggestion(word: str, choices: Any) -> str:
     return next((f"; did you mean '{choice}'?" for choice in choices if [choice.lower()] == close), "")
 
 
-def _kinds(annotation: Any) -> Iterator[Any]:
-    yield get_origin(annotation) or annotation
-    if get_origin(annotation) not in (Literal, dict):
+def _choices(annotation: Any) -> Iterator[Any]:
+    """The words that a setting offers."""
+    if get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    elif get_origin(annotation) is not dict:
         for argument in get_args(annotation):
-            yield from _kinds(argument)
+            yield from _choices(argument)
+
+
+def _as_choice(value: Any, choices: list[Any]) -> Any:
+    """A choice in its own letter case. Other text, such as the name of a file, is left alone."""
+    if isinstance(value, list):
+        return [_as_choice(item, choices) for item in value]
+    return value.lower() if isinstance(value, str) and value.lower() in choices else value
 
 
 class Section(BaseModel):
@@ -110,12 +119,6 @@ class Section(BaseModel):
         for key, value in data.items():
             if key not in cls.model_fields:
                 raise refuse(str(key), "unknown key" + suggestion(str(key), cls.model_fields))
-            kinds = list(_kinds(cls.model_fields[key].annotation))
-            if isinstance(value, bool) and bool not in kinds and (int in kinds or float in kinds):
-                raise refuse(key, "must be a number")
-            if Literal in kinds and isinstance(value, str):
-                value = value.lower()
-            elif Literal in kinds and isinstance(value, list):
-                value = [item.lower() if isinstance(item, str) else item for item in value]
-            tidy[key] = value
+            choices = list(_choices(cls.model_fields[key].annotation))
+            tidy[key] = _as_choice(value, choices) if choices else value
         return tidy

@@ -8,13 +8,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from pdfscan.data.files import package_folder
 from pdfscan.errors import InputError, naming
-from pdfscan.stages.config.base import Located, suggestion
+from pdfscan.stages.config.base import suggestion
+from pdfscan.stages.config.layers import Layer, dotted, is_null
 from pdfscan.stages.config.settings import Config
+from pdfscan.stages.config.slots import Slot
 from pdfscan.stages.config.terms import Observable
-from pdfscan.textfiles import parse_yaml, read_yaml
+from pdfscan.textfiles import parse_settings, read_text
 
 MAX_CONFIG_BYTES = 10_000_000
-_MAX_VALUES = 1_000_000
 
 
 def _bundled() -> dict[str, Path]:
@@ -40,71 +41,33 @@ def _find(name: str, folder: Path) -> Path:
     return _bundled()[name]
 
 
-def _located(value: Any, folder: Path, budget: Iterator[int], depth: int = 0) -> Any:
-    """A copy in which text knows its folder. The limits stop aliases that repeat without end."""
-    if next(budget, None) is None or depth > 100:
-        raise InputError("has too many entries, or an alias that refers to itself")
-    if isinstance(value, dict):
-        return {str(key): _located(item, folder, budget, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_located(item, folder, budget, depth + 1) for item in value]
-    if isinstance(value, str | Path):
-        value = Located(value)
-        value.folder = folder
-    return value
-
-
-def merge(base: Any, update: Any) -> Any:
-    """Mappings merge, lists and scalars replace, and null removes an entry."""
-    if not isinstance(update, dict):
-        return update
-    merged = dict(base) if isinstance(base, dict) else {}
-    for key, value in update.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge(merged.get(key), value)
-    return merged
-
-
-def _check_removals(base: dict[str, Any], update: dict[str, Any]) -> None:
-    """A misspelt or an empty data set would otherwise leave the fit's data as they were, in silence."""
-    present, changes = base.get("datasets") or {}, update.get("datasets")
-    for name, value in changes.items() if isinstance(changes, dict) else ():
-        if value is None and name not in present:
-            hint = suggestion(name, present) or "; write {} after it to add it"
-            raise InputError(f"datasets.{name}: null removes a set, but there is none of this name{hint}")
-
-
-def _read(path: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
+def _file_layers(path: Path, chain: tuple[Path, ...] = ()) -> Iterator[tuple[object, Layer]]:
+    """A file's settings after those of the files that it extends, each with the name that errors give it."""
     if path in chain:
         raise InputError(f"{path}: extends itself")
-    content = read_yaml(path, MAX_CONFIG_BYTES)
-    with naming(path):
-        if not isinstance(content, dict):
-            raise InputError("must hold 'key: value' settings, such as 'extends: default'")
-        content = _located(content, path.parent, iter(range(_MAX_VALUES)))
-        parent = content.pop("extends", None)
-        with naming("extends"):
-            found = None if parent is None else _find(str(parent), path.parent)
-    base = {} if found is None else _read(found, (*chain, path))
-    with naming(path):
-        _check_removals(base, content)
-    return merge(base | {"name": path.stem}, content)
+    content = parse_settings(read_text(path, MAX_CONFIG_BYTES), path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: must hold 'key: value' settings, such as 'extends: default'")
+    if not is_null(parent := content.pop("extends", None)):
+        with naming(f"{path}: extends"):
+            if not parent or not isinstance(parent, str):
+                raise InputError("needs the name of one file or bundled configuration")
+            found = _find(parent, path.parent)
+        yield from _file_layers(found, (*chain, path))
+    yield path, Layer({"name": path.stem} | content, path.parent)
 
 
-def _assign(node: Any, keys: Sequence[str], value: Any) -> Any:
-    if not keys:
-        return merge(node, value)
-    if isinstance(node, list) and keys[0].isdigit():
-        if int(keys[0]) >= len(node):
-            raise InputError(f"the list has no item {keys[0]}")
-        return [_assign(item, keys[1:], value) if k == int(keys[0]) else item for k, item in enumerate(node)]
-    node = dict(node) if isinstance(node, dict) else {}
-    if value is None and (len(keys) == 1 or keys[0] not in node):
-        node.pop(keys[0], None)
-        return node
-    return node | {keys[0]: _assign(node.get(keys[0]), keys[1:], value)}
+def _set_layers(settings: Sequence[str] | Mapping[str, Any]) -> Iterator[tuple[object, Layer]]:
+    """One layer for each ``--set``, or for each of the settings given in Python."""
+    if isinstance(settings, Mapping):
+        for key, value in settings.items():
+            yield "settings", Layer(dotted(str(key), value), Path.cwd())
+        return
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set {setting}: write KEY=VALUE")
+        yield "--set", Layer(dotted(key, parse_settings(text, f"--set {key}")), Path.cwd())
 
 
 def _describe(error: ValidationError) -> str:
@@ -133,7 +96,7 @@ def validate_config(content: Any) -> Config:
 def validate_observable(content: Any) -> Any:
     try:
         return TypeAdapter(Observable).validate_python(
-            _located(dict(content), Path.cwd(), iter(range(_MAX_VALUES)))
+            Layer(content, Path.cwd()).over({}, Slot([Observable]))
         )
     except ValidationError as error:
         raise InputError(_describe(error).removeprefix(": ")) from None
@@ -141,21 +104,10 @@ def validate_observable(content: Any) -> Any:
 
 def load_config(name: str | Path, settings: Sequence[str] | Mapping[str, Any] = ()) -> Config:
     """``name`` is a file or a bundled name. ``settings`` are ``KEY=VALUE`` texts, or values by dotted key."""
-    content = _read(_find(str(name), Path.cwd()), ())
-    if isinstance(settings, Mapping):
-        changes = list(settings.items())
-    else:
-        if bad := [text for text in settings if "=" not in text]:
-            raise InputError(f"--set {bad[0]}: write KEY=VALUE")
-        changes = [
-            (key.strip(), parse_yaml(text, f"--set {key}"))
-            for key, _, text in (s.partition("=") for s in settings)
-        ]
-    for key, value in changes:
-        with naming(f"--set {key}"):
-            section, _, entry = key.partition(".")
-            if "." not in entry:
-                _check_removals(content, {section: {entry: value} if entry else value})
-            content = _assign(content, key.split("."), _located(value, Path.cwd(), iter(range(_MAX_VALUES))))
+    content: dict[str, Any] = {}
+    whole = Slot([Config])
+    for origin, layer in [*_file_layers(_find(str(name), Path.cwd())), *_set_layers(settings)]:
+        with naming(origin):
+            content = layer.over(content, whole)
     with naming(name):
         return validate_config(content)
