@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import SHARED, SMALL, cli, needs_shared
+from support import DATA_FOLDERS, SMALL, cli, needs_downloads, needs_file, needs_shared
 
 from pdfscan.ensembles.lhapdf_read import read_set
 from pdfscan.stages.machine import Machine, allotted_cpus
@@ -34,7 +34,7 @@ def environment(tmp_path_factory):
         patch.setenv(
             "PDFSCAN_CACHE", os.environ.get("PDFSCAN_TEST_CACHE") or str(_common(tmp_path_factory) / "cache")
         )
-        patch.setenv("PDFSCAN_DATA_PATH", str(SHARED / "data"))
+        patch.setenv("PDFSCAN_DATA_PATH", os.pathsep.join(map(str, DATA_FOLDERS)))
         for name in ("PDFSCAN_DEBUG", "PDFSCAN_MIRROR", "LHAPDF_DATA_PATH"):
             patch.delenv(name, raising=False)
         yield
@@ -58,7 +58,7 @@ def default_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def global_run(tmp_path_factory):
-    needs_shared()
+    needs_downloads("global")
     return _run(tmp_path_factory, "global", "--until", "lm-scan")
 
 
@@ -79,8 +79,8 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def ct18(shared):
-    return read_set(shared / "data/lhapdf/CT18NNLO.tar.gz")
+def ct18():
+    return read_set(needs_file("CT18NNLO"))
 
 
 @pytest.fixture(scope="session")

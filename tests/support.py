@@ -13,9 +13,13 @@ import pytest
 from click.testing import CliRunner
 
 from pdfscan.cli import main
+from pdfscan.data.files import data_folders, find_file, find_pdf_set
 from pdfscan.ensembles.evolved import SetState
+from pdfscan.errors import InputError
 from pdfscan.stages.config import load_config
 from pdfscan.stages.config.load import validate_config
+from pdfscan.stages.names import STAGES
+from pdfscan.stages.pipeline import Pipeline
 from pdfscan.stages.problem import Problem
 
 TESTS = Path(__file__).parent
@@ -27,21 +31,44 @@ SMALL = TESTS / "files" / "small.yaml"
 PDFSCAN = [sys.executable, "-m", "pdfscan"]
 #: Files that another worker is still writing.
 UNFINISHED = shutil.ignore_patterns(".partial-*", "*.lock")
+#: Where tests look for public grids, tables and PDF sets: beside the clone, and wherever the user keeps or
+#: has downloaded them. This is fixed on import, before the tests turn to a cache of their own.
+DATA_FOLDERS = [SHARED / "data", *data_folders()]
 
 
-def needs_shared():
-    if not (SHARED / "reference").is_dir():
-        pytest.skip(f"third-party grids and reference results are not in {SHARED} (set PDFSCAN_SHARED)")
-    return SHARED
+def _absent(message):
+    """Skip, except in CI, where everything is at hand and a skipped test would hide that it is not."""
+    (pytest.fail if os.environ.get("PDFSCAN_REQUIRE_ALL") else pytest.skip)(message)
 
 
 def needs(found, what):
-    """Skip where a program is absent, except in CI, which installs them all."""
+    """For a test that runs another program."""
     if not found:
-        (pytest.fail if os.environ.get("PDFSCAN_REQUIRE_PROGRAMS") else pytest.skip)(
-            f"{what} is not installed"
-        )
+        _absent(f"{what} is not installed")
     return found
+
+
+def needs_shared():
+    """For a test that reads third-party files which ``pdfscan download`` does not fetch."""
+    if not (SHARED / "reference").is_dir():
+        _absent(f"third-party reference results are not in {SHARED} (set PDFSCAN_SHARED)")
+    return SHARED
+
+
+def needs_file(name):
+    """The path of a public file such as ``grids/DYE605.pineappl.lz4``, or of a PDF set such as ``CT18NNLO``."""
+    if (path := find_file(name) or find_pdf_set(name)) is None:
+        _absent(f"{name} is not in a data folder; 'pdfscan download' fetches it")
+    return path
+
+
+def needs_downloads(*configs):
+    """For a test of bundled configurations, which needs only what ``pdfscan download`` fetches for them."""
+    for config in configs:
+        try:
+            Pipeline.open(config).require_files(STAGES)
+        except InputError as error:
+            _absent(str(error))
 
 
 def oracle(name, request, environment=None):
