@@ -1,6 +1,7 @@
 """The approximations behind a configuration's results, in words."""
 
 from pdfscan.stages.config import Config, terms
+from pdfscan.stages.grid_tables import grid_notes
 
 _PROCESSES = {
     "drell_yan": "Built-in Drell-Yan: NLO, photon exchange only, mu = M",
@@ -45,12 +46,13 @@ def approximations(config: Config, observables: bool = False) -> list[str]:
     for name, own in used.items():
         for term in own:
             if isinstance(term, terms.Grid):
-                kind = "; ".join(term.approximations())
+                texts = grid_notes(term, theory.order)
             elif isinstance(term, terms.Dis):
-                kind = _dis((term.order or theory.order).upper(), theory.heavy_quarks)
+                texts = [_dis((term.order or theory.order).upper(), theory.heavy_quarks)]
             else:
-                kind = _PROCESSES[term.process]
-            kinds.setdefault(kind, {})[name] = None
+                texts = [_PROCESSES[term.process]]
+            for kind in texts:
+                kinds.setdefault(kind, {})[name] = None
             if term.k_factors:
                 kinds.setdefault("K-factors that do not depend on the PDFs", {})[name] = None
     notes += [

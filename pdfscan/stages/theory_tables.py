@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +14,7 @@ from pdfscan.partons.evolution import Source
 from pdfscan.stages.config import Config, terms
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import first_present, locate, plain
-from pdfscan.stages.grid_tables import grid_blocks, open_grid
+from pdfscan.stages.grid_tables import grid_blocks, grid_widths, open_grid
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.storage import cached
 from pdfscan.tensors import tensor
@@ -119,17 +118,10 @@ class TableBuilder:
             )
         return Built(Table.concatenate(tables), operation, own[rows.keep])
 
-    def _grid_widths(self, term: terms.Grid) -> list[np.ndarray]:
-        def read(name: str) -> dict[str, np.ndarray]:
-            with naming(name):
-                return {"widths": open_grid(name, term).widths}
-
-        return [cached("bins", plain(name, True), partial(read, name))["widths"] for name in term.grid]
-
     def _widths(self, term: terms.AnyTerm) -> np.ndarray | None:
         """The widths of a term's own bins; None if its rows are those of the data."""
         if isinstance(term, terms.Grid):
-            own = self._grid_widths(term)
+            own = grid_widths(term)
             if len(term.widths or own) != len(own):
                 raise InputError("'widths' needs one number for each grid")
             widths = np.concatenate(
@@ -150,7 +142,7 @@ class TableBuilder:
         factors = np.full(int(keep.sum()), term.factor)
         every = keep
         if isinstance(term, terms.Grid):
-            sizes = [len(own) for own in self._grid_widths(term)]
+            sizes = [len(own) for own in grid_widths(term)]
             every = np.isin(np.arange(sum(sizes)), np.array(term.bins or range(sum(sizes)))[keep])
             factors /= np.repeat(term.widths or [1.0] * len(sizes), sizes)[every]
             parts = zip(term.grid, np.split(every, np.cumsum(sizes)[:-1]))
@@ -188,7 +180,10 @@ class TableBuilder:
         def compute() -> Table:
             with naming(name):
                 grid = open_grid(name, term)
-                blocks = grid_blocks(grid, term, keep, self.source, self.config.parametrisation.hadron)
+                target = load_set(entry, 0) if (entry := self._target(term)) else None
+                blocks = grid_blocks(
+                    grid, term, keep, self.source, self.config.parametrisation.hadron, target
+                )
                 return self._fold(term, blocks, int(keep.sum()), len(grid.hadrons) == 1)
 
         return self._cached(term, [plain(name, True), keep], compute)
