@@ -81,6 +81,9 @@ def read_dataset(name: str, config: Config) -> Selected | None:
         keep &= data.passes_dis_cuts(cuts.q_min, cuts.w_min)
     if dataset.rows:
         keep &= (dataset.rows[0] <= data.rows) & (data.rows <= dataset.rows[1])
+    if dataset.drop and max(dataset.drop) >= len(data):
+        raise InputError(f"drop: has {max(dataset.drop)}, but the rows are 0 to {len(data) - 1}")
+    keep &= ~np.isin(data.rows, dataset.drop)
     for column, (low, high) in dataset.keep.items():
         keep &= (low <= data.column(column.lower())) & (data.column(column.lower()) <= high)
     return Selected(data.select(keep), Rows(keep, data.kinematics, [len(part) for part in parts]))

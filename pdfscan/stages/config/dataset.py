@@ -35,6 +35,8 @@ class Dataset(Section):
     """Changes to the sources whose labels fit a pattern."""
     rows: tuple[Index, Index] | None = None
     """The first and the last row to keep, from 0."""
+    drop: Many[Index] = []
+    """Rows to leave out, from 0."""
     keep: dict[str, Range] = {}
     """Ranges of kinematic columns."""
     cuts: Cuts | None = None
