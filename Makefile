@@ -15,14 +15,11 @@ IMPACTS := atlas-wz nomad nomad-nlo nomad-branching hl-lhc smeft
 .PHONY: run install test lint bench status report download any-form baseline $(STAGES) $(WHOLE) $(IMPACTS)
 .NOTPARALLEL:
 
-run $(STAGES) status report download: $(INSTALLED)
+run status report download: $(INSTALLED)
 	$(PDFSCAN) $@ $(CONFIG) $(ARGS)
 
-compute-truth: sample
-train: compute-truth
-validate: train
-lm-scan hessian: validate
-meta-combine: hessian
+$(STAGES): $(INSTALLED)
+	$(PDFSCAN) $@ $(CONFIG) --with-inputs $(ARGS)
 
 install: $(INSTALLED)
 

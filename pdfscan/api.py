@@ -1,18 +1,22 @@
 """pdfscan from Python. docs/python.md describes it."""
 
-from collections.abc import Mapping
-from functools import cached_property
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pdfscan.errors import InputError
+from pdfscan.partons import flavours
+from pdfscan.stages.artifacts import Artifact
 from pdfscan.stages.config.load import validate_observable
 from pdfscan.stages.config.references import require_files
 from pdfscan.stages.machine import Machine
 from pdfscan.stages.names import STAGES
 from pdfscan.stages.pipeline import Pipeline, require_passed
+from pdfscan.storage import Digest
+from pdfscan.theory import expressions
 
 if TYPE_CHECKING:
     from pdfscan.stages.fitted import Fitted
@@ -21,36 +25,101 @@ if TYPE_CHECKING:
 Definition = str | Mapping[str, Any]
 
 
+def _at(what: Definition, x: float | None, q: float | None, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The definition of an observable, completed by the ``x`` and ``q`` that were given beside it.
+
+    One that would have no effect is refused.
+    """
+    given = {key: value for key, value in (("x", x), ("q", q)) if value is not None}
+    if not isinstance(what, str | Mapping):
+        raise InputError("the observable must be an expression in PDFs, a name or a mapping")
+    if isinstance(what, str) and what in named and what.lower() not in flavours.combinations("proton"):
+        raise InputError(f"'{what}' is a configured observable, and takes no x or q beside it")
+    definition = {"pdf": what} if isinstance(what, str) else dict(what)
+    own = set(definition)
+    if given and isinstance(definition.get("pdf"), str):
+        brackets: list[int] = []
+
+        def parton(name: str, arguments: tuple[float, ...]) -> str:
+            brackets.append(len(arguments))
+            return name
+
+        expressions.parse(definition["pdf"], parton)
+        own.update(("x", "q")[: min(brackets)])
+    if twice := [key for key in given if key in own]:
+        raise InputError(f"{twice[0]}: is given both in the observable and beside it")
+    return definition | given
+
+
 class Fit:
     """A finished run. Its tables and networks are loaded once, by the first call that needs them."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
+        #: By the stages that it was loaded from: the fit, and the hash of the settings and files behind it.
+        self._loaded: dict[tuple[str, ...], tuple[Fitted, Digest]] = {}
 
-    @cached_property
+    def _from(self, stages: Sequence[str]) -> "Fitted":
+        """The fit as ``stages`` left it. After an edit of one of their files, they are checked again."""
+        key, pipeline = tuple(stages), self._pipeline
+        if key not in self._loaded or self._loaded[key][1].edited():
+            from pdfscan.stages.fitted import Fitted
+
+            self._loaded.pop(key, None)
+            files = pipeline.files_digest([*stages, "lm-scan"])
+            inputs = pipeline.require(stages)
+            self._loaded[key] = Fitted(pipeline.config, inputs, pipeline.config.lm_scan.weights), files
+        return self._loaded[key][0]
+
+    @property
     def _fitted(self) -> "Fitted":
-        from pdfscan.stages.fitted import Fitted
+        """The fit with the likelihoods that scans use."""
+        return self._from(self._pipeline.needs("lm-scan"))
 
-        config = self._pipeline.config
-        return Fitted(config, self._pipeline.inputs("lm-scan"), config.lm_scan.weights)
+    @property
+    def _exact(self) -> "Fitted":
+        """The fit for calls that do not scan. They need no surrogate, unless the truth came from outside."""
+        stages, config = self._pipeline.needs("lm-scan"), self._pipeline.config
+        if tuple(stages) in self._loaded or config.compute_truth.external:
+            return self._fitted
+        if ("sample",) not in self._loaded and all(
+            one.state == "current" for one in self._pipeline.statuses(stages, stages).values()
+        ):
+            return self._fitted
+        return self._from(["sample"])
+
+    def _saved(self, stage: str) -> Artifact:
+        """A stage's results for reading. Those of other theory code come with a warning."""
+        if stage not in STAGES:
+            raise InputError(f"the stage '{stage}' is unknown; there are {', '.join(STAGES)}")
+        status = self._pipeline.statuses([stage], [stage])[stage]
+        if status.artifact is None or status.state not in ("current", "failed", "outdated"):
+            raise InputError(f"the stage '{stage}' is {status}; run '{self._pipeline.command(stage)}' first")
+        if status.state == "outdated":
+            warnings.warn(self._pipeline.outdated_notice(status.artifact), stacklevel=3)
+        return status.artifact
 
     def summary(self, stage: str) -> dict[str, Any]:
         """A stage's saved results."""
-        status = self._pipeline.statuses([stage], [stage])[stage] if stage in STAGES else None
-        if status is None or status.artifact is None or status.state not in ("current", "failed"):
-            raise InputError(f"the stage '{stage}' is {status.state if status else 'unknown'}")
-        return status.artifact.summary
+        return self._saved(stage).summary
 
     @property
     def parameters(self) -> dict[str, float]:
         """The free parameters at the best fit."""
+        config = self._pipeline.config
+        # With weights, or with a truth from outside, the minimum is not the stored one and has to be found.
+        stored = config.has_theory and not config.lm_scan.weights and not config.compute_truth.external
+        if stored and not self._loaded:
+            return dict(self._saved("sample").summary["best_fit"]["parameters"])
         with self._pipeline.machine.active():
-            return dict(zip(self._fitted.problem.form.names, self._fitted.best.tolist()))
+            fitted = self._exact
+            return dict(zip(fitted.problem.form.names, fitted.best.tolist()))
 
-    def _rows(self, parameters: Any) -> Any:
+    @staticmethod
+    def _rows(fitted: "Fitted", parameters: Any) -> Any:
         from pdfscan.tensors import tensor
 
-        best = self.parameters
+        best = dict(zip(fitted.problem.form.names, fitted.best.tolist()))
         if parameters is None or isinstance(parameters, Mapping):
             if unknown := set(parameters or ()) - set(best):
                 raise InputError(f"there is no free parameter '{unknown.pop()}'")
@@ -69,9 +138,12 @@ class Fit:
         from pdfscan.tensors import array
 
         with self._pipeline.machine.active():
-            fitted = self._fitted
+            fitted = self._from(["sample", "train", "validate"]) if surrogate else self._exact
             likelihood = fitted.likelihoods[0 if surrogate else -1]
-            chi2, best = likelihood.breakdown(self._rows(parameters)), likelihood.breakdown(fitted.best[None])
+            chi2, best = (
+                likelihood.breakdown(self._rows(fitted, parameters)),
+                likelihood.breakdown(fitted.best[None]),
+            )
             penalty = fitted.problem.tolerance.penalty(best, chi2 - best, likelihood.points(None))
         sets = dict(zip(fitted.names, array(chi2[:, SETS]).T))
         return {
@@ -81,13 +153,15 @@ class Fit:
             "datasets": sets,
         }
 
-    def _formula(self, what: Definition, x: float | None, q: float | None) -> tuple["Formula", str]:
+    def _formula(
+        self, what: Definition, x: float | None, q: float | None, fitted: "Fitted | None" = None
+    ) -> tuple["Formula", str]:
         from pdfscan.stages.scans import label
 
-        formulas = self._fitted.formulas
+        formulas = (fitted or self._fitted).formulas
         if isinstance(what, str) and what in formulas.definitions and x is None and q is None:
             return formulas.single(what), label(what, formulas.definitions[what])
-        definition = validate_observable({"pdf": what, "x": x, "q": q} if isinstance(what, str) else what)
+        definition = validate_observable(_at(what, x, q, formulas.definitions))
         require_files(definition, "CONFIG")
         return formulas.of(definition), label(getattr(definition, "process", "observable"), definition)
 
@@ -99,8 +173,9 @@ class Fit:
         from pdfscan.tensors import array
 
         with self._pipeline.machine.active():
-            observables = self._fitted.observables([self._formula(what, x, q)[0]])
-            return array(observables(self._fitted.problem.form.at(Jet(self._rows(parameters)))).value[:, 0])
+            fitted = self._exact
+            observables = fitted.observables([self._formula(what, x, q, fitted)[0]])
+            return array(observables(fitted.problem.form.at(Jet(self._rows(fitted, parameters)))).value[:, 0])
 
     def scan(
         self, what: Definition, *, x: float | None = None, q: float | None = None, points: int | None = None
@@ -161,7 +236,7 @@ def run(
     if until not in STAGES:
         raise InputError(f"until: must be one of {', '.join(STAGES)}")
     pipeline = Pipeline.open(config, run_dir, settings or {}, Machine(device))
-    stages = STAGES[: STAGES.index(until) + 1]
+    stages = pipeline.plan(until)
     pipeline.require_files(stages)
     for stage in stages:
         require_passed(pipeline.execute(stage)[0])

@@ -106,6 +106,11 @@ def summary(run, stage):
     return json.loads((Path(run) / stage / "current" / "summary.json").read_text())
 
 
+def states(run, settings=None, config=SMALL):
+    statuses = Pipeline.open(config, run, settings or {}).statuses()
+    return {stage: status.state for stage, status in statuses.items()}
+
+
 def ends(scan):
     return np.array([scan[side]["value"] for side in ("lower", "upper")], dtype=float)
 

@@ -35,6 +35,22 @@ def _execute(pipeline: Pipeline, stage: str, force: bool = False) -> None:
     require_passed(artifact)
 
 
+def _execute_shard(pipeline: Pipeline, stage: str, shard: tuple[int, int], force: bool) -> None:
+    name = "shard {}/{}".format(*shard)
+    if pipeline.execute_shard(stage, shard, force):
+        gather = "with --force and without --shard" if force else "without --shard"
+        click.echo(f"{stage}: {name} is done; run the command {gather} to gather")
+    else:
+        click.echo(f"{stage}: up to date, so {name} has nothing to do")
+
+
+def _warn_if_outdated(pipeline: Pipeline) -> None:
+    for stage in pipeline.plan():
+        if (artifact := pipeline.run.current(stage)) and artifact.manifest and artifact.other_theory:
+            click.echo(f"warning: {pipeline.outdated_notice(artifact)}", err=True)
+            return
+
+
 def _shard(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -52,7 +68,7 @@ def run(pipeline: Pipeline, until: str) -> None:
     """Run every stage that is missing or stale, then write the report."""
     from pdfscan.stages.report import write_report
 
-    stages = STAGES[: STAGES.index(until) + 1]
+    stages = pipeline.plan(until)
     pipeline.require_files(stages)
     for stage in stages:
         _execute(pipeline, stage)
@@ -61,14 +77,16 @@ def run(pipeline: Pipeline, until: str) -> None:
 
 def _add_stage(stage: str, purpose: str) -> None:
     @click.option("--force", is_flag=True, help="Write a new version even if the stage is up to date.")
-    def command(pipeline: Pipeline, force: bool, shard: tuple[int, int] | None = None) -> None:
+    @click.option("--with-inputs", is_flag=True, help="First bring the stages that it needs up to date.")
+    def command(
+        pipeline: Pipeline, force: bool, with_inputs: bool, shard: tuple[int, int] | None = None
+    ) -> None:
+        for earlier in pipeline.with_inputs([stage])[:-1] if with_inputs else []:
+            _execute(pipeline, earlier)
         if shard is None:
             _execute(pipeline, stage, force)
         else:
-            pipeline.execute_shard(stage, shard)
-            click.echo(
-                f"{stage}: shard {shard[0]}/{shard[1]} is done; run the command without --shard to gather"
-            )
+            _execute_shard(pipeline, stage, shard, force)
 
     option = click.option(
         "--shard", metavar="I/N", callback=_shard, help="Do only the I-th of N shares of the work."
@@ -83,10 +101,10 @@ for _stage, _purpose in zip(STAGES, _PURPOSES):
 @main.command()
 @with_pipeline
 def status(pipeline: Pipeline) -> None:
-    """Show which stages are current, stale, damaged or missing."""
+    """Show which stages are current, stale, outdated, damaged or missing."""
     from pdfscan.stages.submit import shard_progress
 
-    statuses = pipeline.statuses()
+    statuses = pipeline.overview(pipeline.statuses())
     rows = []
     for stage, found in statuses.items():
         notes = [found.reason] if found.reason else []
@@ -100,6 +118,7 @@ def status(pipeline: Pipeline) -> None:
             [stage, found.state, found.artifact.folder.name if found.artifact else "", "; ".join(notes)]
         )
     terminal.table(["stage", "state", "version", ""], rows, numeric=False)
+    _warn_if_outdated(pipeline)
 
 
 @main.command()
@@ -109,6 +128,7 @@ def report(pipeline: Pipeline) -> None:
     from pdfscan.stages.report import write_report
 
     click.echo(f"report: {write_report(pipeline)}")
+    _warn_if_outdated(pipeline)
 
 
 @main.command()

@@ -39,16 +39,27 @@ def package_folder(package: str) -> Path:
 
 
 def find_file(name: str) -> Path | None:
-    """An absolute path, or a name inside a data folder, the bundled configurations or ``nnpdf-data``."""
+    """An absolute path, or a name inside a data folder, the bundled configurations or ``nnpdf-data``.
+
+    It may be a folder, as a HEPData record is.
+    """
     folders = [*data_folders(), package_folder("pdfscan.configs"), package_folder("nnpdf_data")]
     places = [folder / name for folder in folders]
-    return next((place for place in places if place.is_file()), None)
+    return next((place for place in places if place.exists()), None)
+
+
+def _lhapdf_is_installed() -> bool:
+    """Python also finds a plain folder ``lhapdf/`` of PDF sets, or a user's own script in the working directory."""
+    spec = find_spec("lhapdf")
+    if spec is None or spec.origin is None:
+        return False
+    return Path(spec.origin).resolve().parent not in (Path.cwd(), Path.cwd() / "lhapdf")
 
 
 def _set_folders() -> Iterator[Path]:
     yield from _listed("LHAPDF_DATA_PATH")
     yield from (folder / "lhapdf" for folder in data_folders())
-    if find_spec("lhapdf"):
+    if _lhapdf_is_installed():
         yield from map(Path, import_module("lhapdf").paths())
 
 

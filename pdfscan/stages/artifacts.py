@@ -15,11 +15,16 @@ from filelock import FileLock
 
 from pdfscan import __version__
 from pdfscan.errors import InputError
-from pdfscan.storage import Arrays, digest, file_digest, load_arrays, save_json
+from pdfscan.storage import Arrays, digest, file_digest, first_changed, load_arrays, replacing, save_json
+from pdfscan.versions import theory_versions
 
 FORMAT = 1
 #: Later stages read only such files, so only they make up an artifact's identity.
 _RESULTS = (".npz", ".dat")
+_REPORT_MARK = (
+    b'<p class="warning">This page may be out of date: a later command has changed this run, or has failed in it. '
+    b"<code>pdfscan report</code> writes it anew.</p>"
+)
 
 
 def _hashes(folder: Path) -> dict[str, str]:
@@ -58,6 +63,17 @@ class Artifact:
         results = {name: value for name, value in self.manifest["outputs"].items() if name.endswith(_RESULTS)}
         return digest([self.manifest["fingerprint"], results])
 
+    @property
+    def other_theory(self) -> str:
+        """In what way the code that made this differs from the installed one. Empty if it does not."""
+        # Release 0.1.0 did not record these versions.
+        then, now = self.manifest.get("theory_versions", {"theory": 0}), theory_versions()
+        if then["theory"] != now["theory"]:
+            age = "older" if then["theory"] < now["theory"] else "newer"
+            return f"made by {age} theory, of pdfscan {self.manifest['code_version']}"
+        differences = (f"{key} {then.get(key)}, not {now[key]}" for key in now if then.get(key) != now[key])
+        return next((f"made with {difference}" for difference in differences), "")
+
     def arrays(self, name: str) -> Arrays:
         return load_arrays(self.folder / name)
 
@@ -86,6 +102,51 @@ class Run:
             return None
         return Artifact(link.parent / link.readlink() if link.is_symlink() else link)
 
+    def flaw(self, stage: str, verify: bool = True) -> str | None:
+        """Why a stage's current version is not to be used, as far as the folder tells without a configuration.
+
+        The versions that it was made from must still be the current ones, and none may have failed.
+        Their files, which can be large, are not read.
+        """
+        if (artifact := self.current(stage)) is None:
+            return f"{stage} is missing"
+        if file := artifact.damage() if verify or not artifact.manifest else None:
+            return f"{artifact.folder / file} is missing or was changed"
+        if failure := artifact.manifest.get("failure"):
+            return str(failure)
+        for name in artifact.manifest["inputs"]:
+            if flaw := self.flaw(name, verify=False):
+                return flaw
+        if name := self.replaced_input(artifact):
+            return f"{stage} is stale, since {name} has changed"
+        return None
+
+    def edited_file(self, stage: str) -> str | None:
+        """For a stage without a flaw: a file that it, or a stage before it, read and that has changed since."""
+        artifact = self.current(stage)
+        assert artifact is not None
+        earlier = filter(None, map(self.edited_file, artifact.manifest["inputs"]))
+        return next(earlier, None) or first_changed(artifact.manifest.get("sources", {}))
+
+    def replaced_input(self, artifact: Artifact) -> str | None:
+        """The first stage whose current version is not the one that ``artifact`` was made from."""
+        for name, used in artifact.manifest["inputs"].items():
+            if (now := self.current(name)) is None or not now.manifest or now.identity != used["sha256"]:
+                return str(name)
+        return None
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def mark_report(self) -> None:
+        """Say on an existing page that it no longer shows the run. Done before any change, so a kill cannot skip it."""
+        if self.report.is_file() and _REPORT_MARK not in (page := self.report.read_bytes()):
+            with replacing(self.report) as scratch:
+                # Nothing may follow the page: a finished `run` knows an up-to-date one by its last line.
+                marked = page.replace(b"<main>", b"<main>" + _REPORT_MARK, 1)
+                scratch.write_bytes(marked.rpartition(b"</html>")[0] + b"</html>\n")
+
     @contextmanager
     def locked(self, stage: str) -> Iterator[None]:
         """Wait until no other process writes this stage, and clear away what a killed one left."""
@@ -109,6 +170,7 @@ class Run:
         manifest = {
             "format_version": FORMAT,
             "code_version": __version__,
+            "theory_versions": theory_versions(),
             "stage": stage,
             **record,
             "outputs": _hashes(draft),

@@ -10,9 +10,11 @@ from pdfscan.errors import InputError
 from pdfscan.report import impact_plots, page
 from pdfscan.report.survey_plots import relative_widths
 from pdfscan.stages.artifacts import Artifact, Run
+from pdfscan.stages.config.references import is_run
+from pdfscan.stages.definitions import Definitions, difference
 from pdfscan.stages.pipeline import Pipeline
 from pdfscan.stages.tables_out import write_csv
-from pdfscan.storage import save_json, slug
+from pdfscan.storage import replacing, save_json, slug
 
 
 def reduction_factor(base: Any, new: Any) -> Any:
@@ -21,20 +23,44 @@ def reduction_factor(base: Any, new: Any) -> Any:
 
 
 def _open(name: str) -> tuple[Run, dict[str, Artifact]]:
-    """A run's ``sample`` and ``lm-scan``, which must be intact and belong together."""
-    if Path(name).is_dir():
+    """A run's ``lm-scan`` and the stages behind it, which must be intact and belong together."""
+    if is_run(Path(name)):
         run, command = Run(Path(name)), "pdfscan run"
     else:
         pipeline = Pipeline.open(name)
         run, command = pipeline.run, pipeline.command("run")
-        if (state := pipeline.statuses(["lm-scan"], [])["lm-scan"].state) != "current":
-            raise InputError(f"{name}: lm-scan is {state}; run '{command}' first")
-    found = {
-        stage: one for stage in ("sample", "lm-scan") if (one := run.current(stage)) and not one.damage()
-    }
-    if len(found) < 2 or found["lm-scan"].manifest["inputs"]["sample"]["sha256"] != found["sample"].identity:
-        raise InputError(f"{name}: has no intact and current lm-scan; run '{command}' first")
+        if (status := pipeline.statuses(["lm-scan"], [])["lm-scan"]).state not in ("current", "outdated"):
+            raise InputError(f"{name}: lm-scan is {status}; run '{command}' first")
+    if flaw := run.flaw("lm-scan") or run.flaw("sample"):
+        raise InputError(f"{name}: has no intact and current lm-scan ({flaw}); run '{command}' first")
+    found = {stage: one for stage in ("sample", "compute-truth", "lm-scan") if (one := run.current(stage))}
+    if "train" not in found["lm-scan"].manifest["inputs"]:
+        found.pop("compute-truth", None)
     return run, found
+
+
+def _weights(artifacts: dict[str, Artifact]) -> dict[str, float]:
+    """The weights of data sets in a run's scans, where they are not 1: the fit's times those of the scans."""
+    weights = {
+        name: one["weight"] for name, one in artifacts["sample"].manifest["settings"]["datasets"].items()
+    }
+    for name, weight in artifacts["lm-scan"].summary["weights"].items():
+        weights[name] = weights.get(name, 1.0) * weight
+    return {name: weight for name, weight in weights.items() if weight != 1}
+
+
+def _cautions(name: str, run: Run, artifacts: dict[str, Artifact]) -> list[str]:
+    """What readers must know about one of the runs."""
+    scans, notes = artifacts["lm-scan"], []
+    if scans.other_theory:
+        notes.append(f"{name} was {scans.other_theory}")
+    if file := run.edited_file("lm-scan"):
+        notes.append(f"{name} was made before {file} was changed")
+    if weights := _weights(artifacts):
+        listed = ", ".join(f"{dataset} by {weight:g}" for dataset, weight in weights.items())
+        unweighted = "; the chi2 of its data sets is from the fit without lm_scan.weights"
+        notes.append(f"the scans of {name} weight {listed}{unweighted * bool(scans.summary['weights'])}")
+    return notes
 
 
 def _scan(base: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -65,12 +91,19 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[dict[st
     names = [run.folder.resolve().name for run in (base_run, new_run)]
     folder = folder or new_run.folder / "impact" / slug(names[0])
     old, fresh = base["lm-scan"].summary, new["lm-scan"].summary
-    definitions = [one["lm-scan"].manifest["settings"]["observables"] for one in (base, new)]
-    same = [
-        name
-        for name in old["scans"]
-        if name in fresh["scans"] and definitions[0].get(name) == definitions[1].get(name)
-    ]
+    definitions = Definitions(base), Definitions(new)
+    differences = {name: difference(name, *definitions) for name in old["scans"] if name in fresh["scans"]}
+    same = [name for name, cause in differences.items() if cause is None]
+    left_out = {name: f"the runs define {cause} differently" for name, cause in differences.items() if cause}
+    warnings = [f"'{name}' is not compared: {cause}" for name, cause in left_out.items()]
+    for name in old["scans"] | fresh["scans"]:
+        if name not in differences:
+            left_out[name] = f"it is scanned only in {names[name in fresh['scans']]}"
+    warnings += [*_cautions(names[0], base_run, base), *_cautions(names[1], new_run, new)]
+    if base["lm-scan"].other_theory != new["lm-scan"].other_theory:
+        warnings.append("the change of the theory code is part of every difference between the runs")
+    if old["tolerance"] != fresh["tolerance"]:
+        warnings.append("the two runs use different tolerances")
     fits = [(one["sample"].summary["best_fit"] or {}).get("datasets", {}) for one in (base, new)]
     result: dict[str, Any] = {
         "base": names[0],
@@ -88,7 +121,9 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[dict[st
             if _alike(a, b)
         ],
         "approximations": list(dict.fromkeys(old["approximations"] + fresh["approximations"])),
-        "warnings": ["the two runs use different tolerances"] * (old["tolerance"] != fresh["tolerance"]),
+        "warnings": warnings,
+        "weights": {"base": _weights(base), "new": _weights(new)},
+        "not_compared": left_out,
     }
     maps = [_saved(one["lm-scan"], "ratio_map") for one in (base, new)]
     if all(maps) and _alike(*maps):
@@ -98,6 +133,10 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[dict[st
             "relative_uncertainty": widths[1],
             "reduction_factor": reduction_factor(*widths),
         }
+    elif all(maps):
+        warnings.append("the ratio maps are not compared: their points or tolerances differ")
+    if not result["bands"] and all(_saved(one["lm-scan"], "bands") for one in (base, new)):
+        warnings.append("the bands are not compared: their points or tolerances differ")
     save_json(folder / "impact.json", result)
     header = [
         "observable",
@@ -120,5 +159,6 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[dict[st
     ]
     write_csv(folder / "impact.csv", header, rows)
     pictures = impact_plots.draw(folder, result)
-    (folder / "impact.html").write_text(page.impact_page(result, pictures), encoding="utf-8")
+    with replacing(folder / "impact.html") as scratch:
+        scratch.write_text(page.impact_page(result, pictures), encoding="utf-8")
     return result, folder

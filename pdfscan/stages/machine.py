@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import pdfscan
 from pdfscan.errors import InputError
 
 _ALLOTMENTS = ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")
@@ -24,9 +25,14 @@ class Machine:
     device: str = "cpu"
     threads: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.device.partition(":")[0] not in ("cpu", "cuda"):
+            raise InputError(f"device: must be cpu or cuda, not '{self.device}'")
+
     @property
     def cpus(self) -> int:
-        return self.threads or allotted_cpus()
+        """If PyTorch was imported before pdfscan, its threads spin, and one thread is the safer choice."""
+        return self.threads or (1 if pdfscan._THREADS_SPIN else allotted_cpus())
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import tempfile
 from collections import Counter
@@ -14,11 +15,14 @@ import numpy as np
 
 from pdfscan.data.tables import number, read_table
 from pdfscan.errors import InputError, StageError, naming
+from pdfscan.stages.config.base import names_file
 from pdfscan.stages.config.references import locate
 from pdfscan.stages.pipeline import Job
 from pdfscan.stages.problem import Problem
 from pdfscan.stages.sample import write_grids
 from pdfscan.stages.sampled import Sampled
+from pdfscan.stages.shards import Work
+from pdfscan.storage import Digest, digest, file_digest
 from pdfscan.tensors import tensor
 from pdfscan.textfiles import read_text
 
@@ -94,12 +98,34 @@ def _flatten(result: Any) -> Record:
     return {title: np.nan if value is None else float(value) for title, value in values.items()}
 
 
+class _CommandFiles:
+    """The program and the files among its arguments. Editing one makes the truth stale.
+
+    Nothing in a command says which files it reads and which, such as a log, it writes. Its first call shows that.
+    """
+
+    def __init__(self, command: list[str], work: Work) -> None:
+        words = [shutil.which(command[0]) or "", *command[1:]]
+        paths = [Path(word).absolute() for word in words if names_file(Path(word))]
+        self._hashes = {str(path): file_digest(path) for path in paths}
+        self._work = work
+        self._inputs: Digest | None = None
+
+    def check_after_call(self) -> None:
+        if self._inputs is None:
+            read = {name: one for name, one in self._hashes.items() if not one.edited()}
+            self._work.record_sources(read)
+            self._inputs = digest(read)
+        self._inputs.require_unedited()
+
+
 def _run_commands(job: Job, problem: Problem, sampled: Sampled) -> list[Record]:
     command, replicas, lock = (
         job.config.compute_truth.command or [],
         sampled.arrays["replica"].tolist(),
         Lock(),
     )
+    files = _CommandFiles(command, job.work)
 
     def one(row: int) -> Record:
         parameters = sampled.arrays["parameters"][row]
@@ -140,6 +166,8 @@ def _run_commands(job: Job, problem: Problem, sampled: Sampled) -> list[Record]:
                     f"the command failed for replica {replicas[row]} with status {done.returncode} "
                     f"({reason}); finished replicas are kept"
                 )
+            with lock:
+                files.check_after_call()
             try:
                 return _flatten(json.loads(read_text(output) if output.exists() else done.stdout))
             except (ValueError, TypeError, AttributeError):

@@ -9,29 +9,38 @@ from pdfscan.stages.pipeline import Pipeline, Status
 from pdfscan.storage import digest, replacing
 
 
+def _status(pipeline: Pipeline, stage: str) -> Status:
+    """A copied run may lack the input files. Its results can still be shown, if they belong together."""
+    try:
+        return pipeline.statuses([stage], [stage])[stage]
+    except InputError:
+        artifact = pipeline.run.current(stage)
+    if artifact is None:
+        return Status("missing")
+    if flaw := pipeline.run.flaw(stage):
+        state = (
+            "damaged" if artifact.damage() else "failed" if flaw == artifact.manifest["failure"] else "stale"
+        )
+        return Status(state, artifact, flaw)
+    if artifact.other_theory:
+        return Status("outdated", artifact, artifact.other_theory)
+    return Status("unchecked", artifact, "its input files are absent")
+
+
 def _statuses(pipeline: Pipeline) -> dict[str, Status]:
     try:
-        return pipeline.statuses()
+        return pipeline.overview(pipeline.statuses())
     except InputError:
-        # A copied run may lack the input files. Its results can still be shown.
-        saved = {stage: pipeline.run.current(stage) for stage in STAGES}
-        return {
-            stage: Status(
-                "missing" if one is None else "damaged" if one.damage() else "unchecked",
-                one,
-                "its input files are absent" * bool(one),
-            )
-            for stage, one in saved.items()
-        }
+        return pipeline.overview({stage: _status(pipeline, stage) for stage in STAGES})
 
 
 def write_report(pipeline: Pipeline, only_if_changed: bool = False) -> Path:
     """Stale and damaged stages are named on the page, and their results are left out."""
-    statuses, path = _statuses(pipeline), pipeline.run.folder / "report.html"
+    statuses, path = _statuses(pipeline), pipeline.run.report
     shown = {
         stage: one.artifact
         for stage, one in statuses.items()
-        if one.artifact and one.state in ("current", "failed", "unchecked")
+        if one.artifact and one.state in ("current", "failed", "outdated", "unchecked")
     }
     if not shown:
         raise InputError(

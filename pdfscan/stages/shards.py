@@ -6,7 +6,7 @@ Units do not depend on the number of shards, so neither do the results.
 import json
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from pdfscan.progress import progress
-from pdfscan.storage import Arrays, intact_arrays, load_arrays, save_arrays, save_json
+from pdfscan.storage import Arrays, Digest, first_changed, intact_arrays, load_arrays, save_arrays, save_json
 
 
 class ShardFinished(Exception):
@@ -24,9 +24,10 @@ class ShardFinished(Exception):
 
 @dataclass(frozen=True)
 class Work:
-    """``shard`` is (I, N), or None for the command that gathers."""
+    """``fingerprint`` is the stage's. ``shard`` is (I, N), or None for the command that gathers."""
 
     folder: Path
+    fingerprint: Digest
     shard: tuple[int, int] | None = None
 
     def units(
@@ -42,7 +43,9 @@ class Work:
 
         def finish(unit: int) -> None:
             if intact_arrays(paths[unit]) is None:
-                save_arrays(paths[unit], compute(unit))
+                arrays = compute(unit)
+                self.fingerprint.require_unedited()
+                save_arrays(paths[unit], arrays)
 
         if workers == 1:
             for unit in progress(own, group):
@@ -79,6 +82,19 @@ class Work:
             for path in self.units(group, count, packed, last, workers)
         ]
 
+    def record_sources(self, hashes: Mapping[str, str]) -> None:
+        """Note files that the units depend on although no setting names them, such as an outside program."""
+        save_json(self.folder / "sources.json", hashes)
+
+    def sources(self) -> dict[str, str]:
+        try:
+            return dict(json.loads((self.folder / "sources.json").read_bytes()))
+        except FileNotFoundError:
+            return {}
+
+    def is_stale(self) -> bool:
+        return first_changed(self.sources()) is not None
+
     def shard_counts(self) -> set[int]:
         """The values of N for which a shard has finished."""
         names = (re.fullmatch(r"shard-\d+-of-(\d+)\.json", path.name) for path in self.folder.glob("shard-*"))
@@ -92,7 +108,7 @@ class Work:
                 return False
             return all(intact_arrays(self.folder / name) is not None for name in files)
 
-        return [index for index in range(shards) if not finished(index)]
+        return [index for index in range(shards) if self.is_stale() or not finished(index)]
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

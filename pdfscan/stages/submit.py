@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pdfscan.errors import InputError, StageError
 from pdfscan.stages.config.settings import Resources
-from pdfscan.stages.names import SHARDED, STAGES
+from pdfscan.stages.names import SHARDED
 from pdfscan.stages.pipeline import Pipeline, Status
 
 _DEFAULTS = {"cpus": 2, "memory_gb": 3.5, "hours": 1.0, "shards": 4}
@@ -54,11 +54,12 @@ def shard_progress(pipeline: Pipeline, stage: str, statuses: Mapping[str, Status
     upstream = {name: statuses[name] for name in pipeline.needs(stage)}
     if (
         stage not in SHARDED
-        or statuses[stage].state == "current"
+        or statuses[stage].state in ("current", "not needed")
         or any(one.state != "current" for one in upstream.values())
     ):
         return {}
-    work = pipeline.work(stage, {name: one.artifact for name, one in upstream.items() if one.artifact})
+    inputs = {name: one.artifact for name, one in upstream.items() if one.artifact}
+    work = pipeline.work(stage, pipeline.fingerprint(stage, inputs))
     counts = work.shard_counts() or (
         {_resources(pipeline, stage).shards or 1} if (pipeline.run.folder / "jobs").is_dir() else set()
     )
@@ -67,7 +68,7 @@ def shard_progress(pipeline: Pipeline, stage: str, statuses: Mapping[str, Status
 
 def _plan(pipeline: Pipeline) -> list[_Step]:
     statuses, steps = pipeline.statuses(), []
-    waiting = [stage for stage in STAGES if statuses[stage].state != "current"]
+    waiting = [stage for stage in pipeline.plan() if statuses[stage].state != "current"]
     for stage in waiting:
         after, resources = (
             [name for name in pipeline.needs(stage) if name in waiting],
@@ -92,6 +93,7 @@ def _plan(pipeline: Pipeline) -> list[_Step]:
 def _script(pipeline: Pipeline, step: _Step, directives: list[str], index: str) -> str:
     words = [
         sys.executable,
+        "-P",  # Nothing in the working directory may pass for a library.
         "-m",
         "pdfscan",
         step.verb,
@@ -164,7 +166,7 @@ def _htcondor(pipeline: Pipeline, steps: list[_Step]) -> tuple[dict[str, str], l
 
 def submit_jobs(pipeline: Pipeline, scheduler: str, dry_run: bool) -> str:
     """Write the scripts into a new folder of the run, and submit them. Returns what to tell the user."""
-    pipeline.require_files(STAGES)
+    pipeline.require_files(pipeline.plan())
     if not (steps := _plan(pipeline)):
         return "every stage is up to date; nothing to submit"
     files, (program,) = (_slurm if scheduler == "slurm" else _htcondor)(pipeline, steps)

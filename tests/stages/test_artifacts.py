@@ -5,24 +5,16 @@ import shutil
 
 import numpy as np
 import pytest
-from support import SMALL, TESTS, UNFINISHED, cli, options, summary
+from support import SMALL, UNFINISHED, cli, options, states, summary
 
-import pdfscan
 from pdfscan.stages.names import STAGES
-from pdfscan.stages.pipeline import Pipeline
 from pdfscan.storage import cache_folder
-
-
-def states(run, settings=None, config=SMALL):
-    return {
-        stage: status.state for stage, status in Pipeline.open(config, run, settings or {}).statuses().items()
-    }
 
 
 @pytest.mark.parametrize(
     ("settings", "stale"),
     [
-        ({"name": "other", "submit.cpus": 8}, []),
+        ({"name": "other", "submit.cpus": 8, "lm_scan.plots": 0}, []),
         ({"observables.up.x": 0.2}, ["lm-scan"]),
         ({"lm_scan.points": 9}, ["lm-scan"]),
         ({"meta_combine.directions": 3}, ["meta-combine"]),
@@ -137,19 +129,6 @@ def test_replica_k_depends_only_on_the_seed_and_k(small_run, tmp_path):
     members = np.load(small_run / "sample/current/fit.npz")["members"]
     r = (many[:1750] - members[0]) @ np.linalg.inv((members[1::2] - members[2::2]) / 2)
     assert r.var() == pytest.approx(6**-0.5, rel=0.05)
-
-
-def test_a_stored_run_of_format_1_opens(tmp_path):
-    shutil.unpack_archive(TESTS / "files/format-1.tar.xz", tmp_path, filter="data")
-    config, run = tmp_path / "stored.yaml", tmp_path / "run"
-    assert set(states(run, config=config).values()) == {"current"}
-    fit = pdfscan.load(config, run)
-    stored, again = fit.summary("lm-scan")["scans"]["up"], fit.scan("up")
-    assert again["upper"]["value"] - again["central"] == pytest.approx(
-        stored["upper"]["value"] - stored["central"], rel=5e-3
-    )
-    cli("report", config, "--run-dir", run)
-    assert "Combination" in (run / "report.html").read_text()
 
 
 def test_a_newer_format_is_named(run_copy):

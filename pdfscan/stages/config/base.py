@@ -1,6 +1,7 @@
 """What all sections of the configuration share: strictness, lists of one, and names of files."""
 
 import difflib
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -36,15 +37,16 @@ def _resolver(kind: type[str]) -> WrapValidator:
     return WrapValidator(resolve)
 
 
+def names_file(path: Path) -> bool:
+    """For a word of a command, which may be any text, even a script that is too long for a file's name."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def _argument(value: Any, check: Callable[[Any], str]) -> str:
     """A word of a command. If it names a file beside the configuration, that file is meant."""
     text = check(value)
     path = (getattr(value, "folder", None) or Path.cwd()) / text
-    return (
-        DataFile(path.absolute())
-        if len(text) < 200 and not Path(text).is_absolute() and path.is_file()
-        else text
-    )
+    return DataFile(path.absolute()) if not Path(text).is_absolute() and names_file(path) else text
 
 
 def _listed(value: Any) -> Any:

@@ -86,9 +86,9 @@ def _describe(error: ValidationError) -> str:
     return f"{place}: {message}"
 
 
-def validate_config(content: Any) -> Config:
+def validate_config(content: Any, needs_theory: bool = True) -> Config:
     try:
-        return Config.model_validate(content)
+        return Config.model_validate(content, context={"needs_theory": needs_theory})
     except ValidationError as error:
         raise InputError(_describe(error)) from None
 
@@ -102,12 +102,17 @@ def validate_observable(content: Any) -> Any:
         raise InputError(_describe(error).removeprefix(": ")) from None
 
 
-def load_config(name: str | Path, settings: Sequence[str] | Mapping[str, Any] = ()) -> Config:
-    """``name`` is a file or a bundled name. ``settings`` are ``KEY=VALUE`` texts, or values by dotted key."""
+def load_config(
+    name: str | Path, settings: Sequence[str] | Mapping[str, Any] = (), needs_theory: bool = True
+) -> Config:
+    """``name`` is a file or a bundled name. ``settings`` are ``KEY=VALUE`` texts, or values by dotted key.
+
+    Without ``needs_theory``, data sets may lack their theory, for a look at the measurements alone.
+    """
     content: dict[str, Any] = {}
     whole = Slot([Config])
     for origin, layer in [*_file_layers(_find(str(name), Path.cwd())), *_set_layers(settings)]:
         with naming(origin):
             content = layer.over(content, whole)
     with naming(name):
-        return validate_config(content)
+        return validate_config(content, needs_theory)

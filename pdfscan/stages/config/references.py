@@ -14,6 +14,39 @@ from pdfscan.stages.config.fit import PdfInput
 from pdfscan.storage import file_digest
 
 RESERVED = ("self", "explored")
+#: Mappings whose order means nothing. In all others it counts: a later pattern of `uncertainties` overrides
+#: an earlier one, and the order of data sets or of correlated errors decides which random number each gets.
+_UNORDERED = (
+    "start",
+    "fixed",
+    "tied",
+    "limits",
+    "parameters",
+    "metamorphs",
+    "keep",
+    "weights",
+    "points",
+    "targets",
+)
+
+
+class UnusableRun(InputError):
+    """A run folder was named as a PDF set, and has no current one."""
+
+
+def is_run(path: Path) -> bool:
+    return (path / "sample").is_dir()
+
+
+def _hessian_set(run: Run) -> Path:
+    artifact, again = run.current("hessian"), "run 'pdfscan run' for it"
+    if (flaw := run.flaw("hessian")) or artifact is None:
+        raise UnusableRun(f"the run {run.folder} has no intact and current Hessian set ({flaw}); {again}")
+    folder: Path = artifact.folder / artifact.summary["set"]
+    edited = run.edited_file("hessian")
+    if cause := artifact.other_theory or (edited and f"made before {edited} was changed"):
+        raise UnusableRun(f"the run {run.folder} was {cause}; {again}, or name its set as it is: {folder}")
+    return folder
 
 
 def find(name: str) -> Path | None:
@@ -21,12 +54,7 @@ def find(name: str) -> Path | None:
     if isinstance(name, DataFile):
         return find_file(name)
     path = find_pdf_set(name)
-    if path is not None and (path / "sample").is_dir():
-        artifact = Run(path).current("hessian")
-        if artifact is None or artifact.damage():
-            raise InputError(f"the run {path} has no intact Hessian set; run 'pdfscan hessian' for it")
-        return artifact.folder / artifact.summary["set"]
-    return path
+    return _hessian_set(Run(path)) if path is not None and is_run(path) else path
 
 
 def locate(name: str) -> Path:
@@ -76,18 +104,23 @@ def require_files(settings: Any, config_name: str) -> None:
         )
 
 
-def plain(value: Any, by_content: bool = False) -> Any:
-    """Settings as JSON values. ``by_content`` replaces files by their hashes and leaves defaults out."""
+def plain(value: Any, by_content: bool = False, name: str = "") -> Any:
+    """Settings as JSON values. ``name`` is the key that ``value`` stands under.
+
+    ``by_content`` prepares them for hashing: files become their hashes, defaults are left out, and
+    mappings whose order counts become lists of pairs.
+    """
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
         items = _children(value).items()
         return {
-            key: plain(item, by_content)
+            key: plain(item, by_content, key)
             for key, item in items
             if not by_content or item != fields[key].default
         }
     if isinstance(value, dict):
-        return {key: plain(item, by_content) for key, item in value.items()}
+        entries = {key: plain(item, by_content, key) for key, item in value.items()}
+        return list(entries.items()) if by_content and name not in _UNORDERED else entries
     if isinstance(value, list | tuple):
         return [plain(item, by_content) for item in value]
     if by_content and isinstance(value, DataFile | SetName) and value not in RESERVED:

@@ -46,14 +46,18 @@ class Slot:
         """What a value that is not a list can be, given that a list of one may be written as its item."""
         return [*self._types, *(self.item._unlisted if self.item._types else [])]
 
+    @property
+    def sections(self) -> list[type[BaseModel]]:
+        classes = [one for one in self._unlisted if get_origin(one) is None and isinstance(one, type)]
+        return [one for one in classes if issubclass(one, BaseModel)]
+
     @cached_property
     def settings(self) -> dict[str, "Slot"]:
         """The slots inside a section, whose keys are fixed."""
         fields: dict[str, list[Any]] = {}
-        for one in self._unlisted:
-            if get_origin(one) is None and isinstance(one, type) and issubclass(one, BaseModel):
-                for key, field in one.model_fields.items():
-                    fields.setdefault(key, []).append(field)
+        for section in self.sections:
+            for key, field in section.model_fields.items():
+                fields.setdefault(key, []).append(field)
         return {
             key: Slot([one.annotation for one in own], [one.default for one in own])
             for key, own in fields.items()
