@@ -84,11 +84,22 @@ def _parse(text: str, origin: object, loader: type[_Lenient]) -> Any:
         _check_depth(text, origin)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""
-        raise InputError(f"{origin}{line}: {error.problem}{hint}") from None
+        raise InputError(f"{origin}{_fault(text, error)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {' '.join(str(error).split())}") from None
+
+
+def _fault(text: str, error: yaml.MarkedYAMLError) -> str:
+    """The parser's complaint with its line, and the likely cause if that is a character which cannot be seen."""
+    if error.problem_mark is None:
+        return f": {error.problem}"
+    lines = text.splitlines()[: error.problem_mark.line + 1]
+    shown = f", in {lines[-1].strip()[:60]!r}" if lines and lines[-1].strip() else ""
+    hint = " (YAML is indented with spaces, not tabs)" if "\n\t" in text else ""
+    for number, line in list(enumerate(lines, 1))[-2:]:
+        if "\N{NO-BREAK SPACE}" in line:
+            hint = f" (line {number} has a no-break space; type a plain one)"
+    return f", line {error.problem_mark.line + 1}: {error.problem}{shown}{hint}"
 
 
 def _check_depth(text: str, origin: object) -> None:

@@ -29,7 +29,7 @@ def test_mappings_merge_lists_replace_and_null_removes(tmp_path):
 
 
 def test_yaml_as_people_type_it(tmp_path):
-    text = "\ufeff# mine\r\n---\r\nextends: default\r\n\r\ntheory: {order: NLO}\r\n"
+    text = "\ufeff# mine\r\n---\r\nextends: Default\r\n\r\ntheory: {order: NLO}\r\n"
     text += "observables:\r\n  7: {pdf: G, x: 1e-3, q: '10'}\r\nlm_scan: {observables: 7}\r\n"
     config = load_config(write(tmp_path, text))
     assert (config.theory.order, config.observables["7"].x, config.observables["7"].q) == ("nlo", 0.001, 10)
@@ -115,6 +115,15 @@ def test_a_slip_is_refused_in_python_and_on_the_command_line(key, value, message
             load_config("default", settings)
 
 
+@pytest.mark.parametrize(
+    ("config", "setting", "meant"),
+    [("pion", "targets.tungstn=MySet", "tungsten"), ("smeft", "theory_parameters.Wilson.fixed=0", "wilson")],
+)
+def test_a_misspelt_change_to_an_inherited_entry_is_refused(config, setting, meant):
+    with pytest.raises(InputError, match=f"no data set uses it; did you mean '{meant}'"):
+        load_config(config, [setting])
+
+
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
     data = write(tmp_path, "value,stat\n1,1\n", "base/data.csv")
     write(
@@ -164,6 +173,12 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         ("lm_scan: {bands: [{q:10}]}", "lm_scan.bands.0.q:10: has no value"),
         ("lm_scan:\n  observables:\n  - gluon\n  -", "lm_scan.observables.1: has no value"),
         ("submit: {hours: 12:00:00}", "submit.hours: should be a valid number"),
+        (
+            "observables: {a: {pdf: g(0.1, 10)}}",
+            "observables.a.10): unknown key; text with a comma needs quotes",
+        ),
+        ("name:\xa0mine\nseed: 2", "line 2 has a no-break space"),
+        ("```", "line 2: found character that cannot start any token, in '```'"),
         ("seed: 0x10", "seed: should be a valid integer"),
         ("name: &a [*a]", "refers to itself"),
     ],

@@ -75,9 +75,10 @@ def refuse(key: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("setting", "{message}", {"key": key, "message": message})
 
 
-def suggestion(word: str, choices: Any) -> str:
+def suggestion(word: str, choices: Any, closeness: float = 0.6) -> str:
+    """A hint at the choice that ``word`` resembles most. ``closeness`` is difflib's cutoff, from 0 to 1."""
     close = difflib.get_close_matches(
-        word.lower().replace("-", "_"), [choice.lower() for choice in choices], 1
+        word.lower().replace("-", "_"), [choice.lower() for choice in choices], 1, closeness
     )
     return next((f"; did you mean '{choice}'?" for choice in choices if [choice.lower()] == close), "")
 

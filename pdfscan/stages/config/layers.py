@@ -51,12 +51,14 @@ def _refusal(place: tuple[str, ...], message: str) -> InputError:
 
 def _why_empty(key: str, slot: Slot, own: Slot | None) -> str:
     """The likely slip behind a key that has no value."""
+    if "\N{NO-BREAK SPACE}" in key:
+        return "has a no-break space; type a plain one"
     if ":" in key or "=" in key:
         return "has no value; write 'key: value', with a space after the colon"
     if own is None and _FLOAT.fullmatch(key):
         return "is a key without a value; write numbers with a decimal point and no commas"
     if own is None:
-        return "unknown key" + suggestion(key, slot.settings)
+        return "unknown key" + (suggestion(key, slot.settings) or "; text with a comma needs quotes")
     return (
         "has no value; give one"
         + (", or {} for the defaults" if own.settings else "")

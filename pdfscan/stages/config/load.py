@@ -35,10 +35,10 @@ def bundled_text(name: str) -> str:
 def _find(name: str, folder: Path) -> Path:
     if (path := folder / Path(name).expanduser()).is_file():
         return path.resolve()
-    if name not in _bundled():
+    if name.lower() not in _bundled():
         hint = suggestion(name, _bundled()) or f" ({', '.join(_bundled())})"
         raise InputError(f"'{name}' is neither a file nor a bundled configuration{hint}")
-    return _bundled()[name]
+    return _bundled()[name.lower()]
 
 
 def _file_layers(path: Path, chain: tuple[Path, ...] = ()) -> Iterator[tuple[object, Layer]]:

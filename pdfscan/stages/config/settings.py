@@ -288,11 +288,23 @@ class Config(Section):
         if self.meta_combine.nuclear:
             yield "meta_combine.nuclear.target", [self.meta_combine.nuclear.target], self.targets
 
+    def _check_idle_entries(self) -> None:
+        """A misspelt change to an inherited target or theory parameter would only add one that does nothing."""
+        targets = {
+            name for _, names, entries in self._references() if entries is self.targets for name in names
+        }
+        acting = {name for name, parameter in self.theory_parameters.items() if parameter.datasets}
+        for key, used in (("targets", targets), ("theory_parameters", acting)):
+            for name in getattr(self, key):
+                if name not in used and (hint := suggestion(name, sorted(used), closeness=0.8)):
+                    raise refuse(f"{key}.{name}", f"no data set uses it{hint}")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for key, names, entries in self._references():
             if unknown := [name for name in names if name not in entries]:
                 raise refuse(key, f"'{unknown[0]}' is not defined{suggestion(unknown[0], entries)}")
+        self._check_idle_entries()
         if self.compute_truth.command and self.compute_truth.table:
             raise refuse("compute_truth.table", "cannot stand beside 'command'")
         if self.compute_truth.external and self.sample.sets:
