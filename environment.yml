@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python=3.11
   - pip
-  - pytorch>=2.6
+  - pytorch>=2.8
   - lhapdf   # optional: pdfscan then also looks for sets in LHAPDF's folders
   - pip:
       - .
