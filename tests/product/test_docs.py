@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, needs_shared
+from support import ROOT, needs_downloads
 
 from pdfscan.stages.config import load_config
 
@@ -24,7 +24,7 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 )
 def test_the_examples_work(page, default_run, tmp_path):
     if re.search("grids/|CT18NNLO,", page.read_text()):
-        needs_shared()
+        needs_downloads("paper", "any-form")
     shutil.copytree(
         default_run,
         tmp_path / "runs/default",

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from support import ORACLES, SMALL, assert_equal_scans, cli, needs, options, summary
+from support import ORACLES, SMALL, assert_equal_scans, cli, needs, needs_downloads, options, summary
 
 from pdfscan.stages.machine import allotted_cpus
 
@@ -63,7 +63,8 @@ def test_results_do_not_depend_on_the_shards(run_copy, small_run, count, order):
     assert_same_results(run_copy, small_run)
 
 
-def test_forms_and_refits_are_sharded_in_two_rounds(shared, tmp_path):
+def test_forms_and_refits_are_sharded_in_two_rounds(tmp_path):
+    needs_downloads("pion")
     settings = options(
         {
             "meta_combine.explore": {"candidates": 3, "starts": 2, "keep": 2},

@@ -4,22 +4,23 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from support import cli
+from support import cli, needs_file
 
 GRID, FACTORS = "grids/CMS_2JET_7TEV.pineappl.lz4", "kfactors/CF_QCD_CMS_2JET_7TEV.dat"
 ARGUMENTS = ["any-form", "--set", "sample.sets=[FantoPI_8108]"]
 
 
 @pytest.fixture
-def mirror(shared, tmp_path, monkeypatch):
+def mirror(tmp_path, monkeypatch):
     """Yields the faults to serve, by file, and the list of requests."""
     faults, requests = {}, []
+    files = {name: needs_file(name) for name in (GRID, FACTORS, "lhapdf/FantoPI_8108.tar.gz")}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             name = self.path.lstrip("/")
             requests.append(name)
-            content = (shared / "data" / name).read_bytes()
+            content = files[name].read_bytes()
             self.send_response(404 if faults.get(name) == "absent" else 200)
             if faults.get(name) != "silent cut":
                 self.send_header("Content-Length", str(len(content)))
