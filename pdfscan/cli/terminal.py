@@ -10,8 +10,10 @@ from pdfscan.report.wording import hessian_interval, interval, remarks
 _MOST_ROWS = 45
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: bool = True) -> None:
-    lines = [[" ".join(click.unstyle(cell).split()) for cell in row] for row in [header, *rows[:_MOST_ROWS]]]
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: bool = True, most: int = _MOST_ROWS
+) -> None:
+    lines = [[" ".join(click.unstyle(cell).split()) for cell in row] for row in [header, *rows[:most]]]
     widths = [max(map(len, column)) for column in zip(*lines)]
     for line in lines:
         cells = [
@@ -19,8 +21,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: bool = 
             for k, (cell, width) in enumerate(zip(line, widths))
         ]
         click.echo("  " + "  ".join(cells).rstrip())
-    if len(rows) > _MOST_ROWS:
-        _say(f"and {len(rows) - _MOST_ROWS} more")
+    if len(rows) > most:
+        _say(f"and {len(rows) - most} more")
 
 
 def _say(line: str) -> None:

@@ -1,11 +1,14 @@
 """Measurements of the ``nnpdf-data`` package, read from its YAML files.
 
 Its own API needs validphys and labels uncertainties by position, which mislabels some sets.
-Here every uncertainty is read by its key.
+Here every uncertainty is read by its key. In a few sets, a source has one name under ``definitions``
+and another in the ``bins``; such leftovers are paired in their order, as NNPDF's reader pairs all.
 """
 
 import difflib
 from collections import Counter
+from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,8 +17,8 @@ import numpy as np
 import yaml
 
 from pdfscan.data.files import package_folder
-from pdfscan.data.measurement import Measurement, from_sources
-from pdfscan.errors import InputError
+from pdfscan.data.measurement import Measurement, from_sources, listed
+from pdfscan.errors import InputError, naming
 from pdfscan.storage import Arrays, cached
 
 
@@ -44,8 +47,8 @@ def _load_errors(path: Path) -> tuple[Any, list[dict[str, str]]]:
     return yaml.load(head, yaml.CSafeLoader)["definitions"], bins
 
 
-def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
-    """The folder and the metadata of ``<folder>_<observable>``, with the variant laid over them."""
+@cache
+def _entry(name: str) -> tuple[Path, dict[str, Any]]:
     stem, _, observable = name.rpartition("_")
     folder = _root() / stem
     if not stem or "/" in name or not (folder / "metadata.yaml").is_file():
@@ -60,10 +63,37 @@ def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
         raise InputError(
             f"nnpdf-data has no set '{name}'; it has {', '.join(f'{stem}_{key}' for key in entries)}"
         )
-    entry, variants = entries[observable], entries[observable].get("variants", {})
+    return folder, entries[observable]
+
+
+def describe(name: str, variant: str | None) -> tuple[Path, dict[str, Any]]:
+    """The folder and the metadata of ``<folder>_<observable>``, with the variant laid over them."""
+    folder, entry = _entry(name)
+    variants = entry.get("variants", {})
+    if "data_central" not in entry:
+        raise InputError(f"{name} is one of NNPDF's constraints, and no measurement")
     if (variant is not None and variant not in variants) or not (variant or entry["data_uncertainties"]):
         raise InputError(f"'variant' of {name} must be one of: {', '.join(variants) or '(it has none)'}")
     return folder, entry | variants.get(variant, {})
+
+
+def variants(name: str) -> list[str]:
+    return list(_entry(name)[1].get("variants", {}))
+
+
+def conversion_factor(name: str, variant: str | None) -> float:
+    """What NNPDF multiplies its own grids by, to bring them to the unit of the data."""
+    return float((describe(name, variant)[1].get("theory") or {}).get("conversion_factor", 1))
+
+
+def _columns(definitions: Sequence[str], rows: Sequence[dict[str, str]]) -> dict[str, str]:
+    """For each defined source, its key in the bins."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    lacking = [key for key in definitions if key not in keys]
+    spare = [key for key in keys if key not in definitions]
+    if len(lacking) != len(spare):
+        raise InputError(f"defines {listed(lacking)} without numbers, and has numbers for {listed(spare)}")
+    return {key: key for key in definitions} | dict(zip(lacking, spare))
 
 
 def _parse(name: str, variant: str | None) -> Arrays:
@@ -72,6 +102,10 @@ def _parse(name: str, variant: str | None) -> Arrays:
     sources, seen = [], Counter[str]()
     for file in entry["data_uncertainties"]:
         definitions, rows = _load_errors(folder / file)
+        with naming(f"{name}, {file}"):
+            columns = _columns(list(map(str, definitions)), rows)
+            if len(rows) != len(values):
+                raise InputError(f"has {len(rows)} bins for {len(values)} values")
         for key, definition in definitions.items():
             kind = str(definition["type"])
             if kind == "SKIP":
@@ -82,7 +116,8 @@ def _parse(name: str, variant: str | None) -> Arrays:
             seen[shared] += 1
             if shared and seen[shared] > 1:
                 shared += f"/{seen[shared]}"
-            errors = np.array([row.get(str(key), "0").replace("null", "") or 0 for row in rows], dtype=float)
+            cells = [row.get(columns[str(key)], "").replace("null", "") or 0 for row in rows]
+            errors = np.array(cells, dtype=float)
             sources.append((str(key), shared, definition["treatment"] == "MULT", errors))
     bins = _load(folder / entry["kinematics"]["file"])["bins"]
     middles = {f"kinematics/{key.lower()}": [_middle(row[key]) for row in bins] for key in bins[0]}
@@ -99,7 +134,7 @@ def _middle(edges: dict[str, Any]) -> float:
 
 def read(name: str, variant: str | None) -> Measurement:
     arrays = cached("measurements", [name, variant, version("nnpdf-data")], lambda: _parse(name, variant))
-    return Measurement(
+    data = Measurement(
         arrays["values"],
         arrays["errors"],
         arrays["labels"],
@@ -107,3 +142,5 @@ def read(name: str, variant: str | None) -> Measurement:
         arrays["multiplicative"],
         {key.partition("/")[2]: column for key, column in arrays.items() if key.startswith("kinematics/")},
     )
+    factor = conversion_factor(name, variant)
+    return data.noting([f"{name}: NNPDF's grids are multiplied by {factor:g} for it"] * (factor != 1))

@@ -1,71 +1,217 @@
-"""Measurements from xFitter data tables."""
+"""Measurements from xFitter data tables, by the rules of its ``src/read_data.f``.
+
+The type of an error comes from its column's name, and letter case counts:
+
+    'stat'                                    uncorrelated
+    a name with 'uncor' anywhere in it        uncorrelated
+    'stat const', 'stat:A', or a name with
+    'uncor const' or 'uncor:A' in it          uncorrelated, and not rescaled in xFitter's chi2
+    'total', 'ignore'                         not used
+    any other                                 correlated with all errors of that name, in any table
+
+A correlated error is multiplicative, unless a modifier after a colon says otherwise (``AddSystematics``
+in ``src/read_steer.f``). Names that end in + and - are the two sides of one error.
+"""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pdfscan.data.measurement import Measurement, from_sources
+from pdfscan.data import namelists
+from pdfscan.data.kinematics import variable_name
+from pdfscan.data.measurement import UNTYPED, Measurement, Source, check_size, from_sources, listed
 from pdfscan.data.tables import number
 from pdfscan.errors import InputError, naming
 from pdfscan.textfiles import read_text
 
-#: Bin edges that these tables give only in the title of their plot.
+#: The keys of &Data that describe xFitter's own calculation. Ours comes from the configuration.
+_THEORY_KEYS = [
+    *("TheorExpr", "TermName", "TermType", "TermInfo", "TermSource", "TheoryType", "TheoryInfoFile"),
+    *("NTheoryFiles", "KFactorNames", "NKFactor", "Reaction", "NInfo", "CInfo", "DataInfo"),
+]
+_KEYS = [
+    *("Name", "IndexDataset", "NData", "NColumn", "ColumnType", "ColumnName", "Percent", "SystScales"),
+    *("ForceAdditive", *_THEORY_KEYS),
+]
+_COLUMN_TYPES = ("flag", "bin", "sigma", "error", "dummy")
+#: Bin edges that the pion's tables give only in the title of their plot.
 _TITLES = {"sqrt_tau": r"#sqrt\{#tau\}", "pt": r"P_\{T\}"}
+#: xFitter warns if a 'total' column differs by more than this from the sum of the others.
+_TOTAL_AGREES = 0.01
 
 
-def _entries(namelist: str, key: str) -> list[str]:
-    """The values of a Fortran namelist key, with repeats such as ``2*'Bin'`` written out."""
-    found = re.search(
-        rf"\b{key}\s*=(.*?)(?=^\s*\w+(\(\d+\))?\s*=|\Z)", namelist, re.IGNORECASE | re.DOTALL | re.MULTILINE
+@dataclass(frozen=True)
+class Table:
+    """``name`` is the one by which files of correlations refer to the table."""
+
+    name: str
+    measurement: Measurement
+
+
+def _uncorrelated(name: str) -> tuple[bool, bool]:
+    """Whether an error is uncorrelated, and whether it is then also constant."""
+    constant = "uncor const" in name or "uncor:A" in name or name in ("stat:A", "stat const")
+    return constant or "uncor" in name or name == "stat", constant
+
+
+def _percent(keys: namelists.Namelist, names: Sequence[str], warnings: list[str]) -> list[bool]:
+    """Which error columns are in per cent.
+
+    xFitter has no default: for an entry that is missing, it keeps that of the file that it read before.
+    """
+    given = keys.items("Percent", bool, [])[: len(names)]
+    given += [None] * (len(names) - len(given))
+    stated = {entry for entry in given if entry is not None}
+    if unset := [name for name, entry in zip(names, given) if entry is None and name != "ignore"]:
+        if len(stated) != 1:
+            raise InputError(f"Percent does not say whether the errors {listed(unset)} are in per cent")
+        like = "in per cent" if True in stated else "absolute"
+        warnings.append(f"Percent has no entry for {listed(unset)}: taken as {like}, like the others")
+    return [True in stated if entry is None else entry for entry in given]
+
+
+def _correlated(
+    label: str, columns: dict[str, Source], modifiers: str, additive: bool, warnings: list[str]
+) -> Source:
+    """One source from its ``columns`` by side: '' alone, or '+' and '-', which give (plus - minus) / 2."""
+    if set(columns) == {"+", "-"}:
+        plus, minus = columns["+"], columns["-"]
+        if (plus.errors * minus.errors > 0).all():
+            warnings.append(f"both sides of '{label}' have one sign, so as in xFitter they largely cancel")
+        both = plus.fractions is not None and minus.fractions is not None
+        source = plus._replace(
+            errors=(plus.errors - minus.errors) / 2,
+            fractions=np.subtract(plus.fractions, minus.fractions) / 2 if both else None,  # type: ignore[arg-type]
+        )
+    elif set(columns) == {""}:
+        source = columns[""]
+    else:
+        raise InputError(
+            f"the error '{label}' needs one column, or the two columns '{label}+' and '{label}-'"
+        )
+    # N, C and E choose among equivalent ways to minimise over the shift; D and T only name its origin.
+    if unknown := set(modifiers) - set("AMPNCOEDT"):
+        warnings.append(f"'{label}' has the modifier {listed(sorted(unknown))}, which xFitter ignores too")
+    scaling = "A" if additive else ("M" + re.sub("[^AMP]", "", modifiers))[-1]
+    if offset := re.sub("[^NCOE]", "", modifiers).endswith("O"):
+        warnings.append(f"'{label}' asks for the offset method (:O), which pdfscan does not have")
+    return source._replace(
+        label=label,
+        shared=UNTYPED if offset else label,
+        multiplicative=scaling == "M",
+        scaling="poisson" if scaling == "P" else "",
     )
-    items = re.findall(r"(?:(\d{1,4})\*)?('[^']*'|\"[^\"]*\"|[^,\s]+)", found[1] if found else "")
-    return [item.strip("'\"") for count, item in items for _ in range(int(count or 1))]
 
 
-def read(path: Path) -> Measurement:
-    """Rows with flag 0 are left out. A correlated error is multiplicative unless its name has ``:A``."""
-    lines = [
-        (at, line) for at, line in enumerate(read_text(path).split("\n"), 1) if line.strip()[:1] not in "*!"
-    ]
-    ends = [k for k, (_, line) in enumerate(lines) if line.strip().lower() in ("&end", "/")]
-    if not ends:
-        raise InputError(f"{path}: not an xFitter table: it has no '&Data ... &End'")
-    namelist = "\n".join(line for _, line in lines[: ends[0]])
-    kinds, names = (
-        [kind.lower() for kind in _entries(namelist, "ColumnType")],
-        _entries(namelist, "ColumnName"),
-    )
-    if len(kinds) != len(names) or kinds.count("sigma") != 1:
-        raise InputError(f"{path}: ColumnType and ColumnName must match, with one 'Sigma' column")
-    rows = []
-    for at, line in lines[ends[-1] + 1 :]:
-        if len(cells := line.split()) != len(kinds):
-            raise InputError(f"{path}, line {at}: {len(cells)} numbers, but there are {len(kinds)} columns")
-        rows.append([number(cell.lower().replace("d", "e"), f"{path}, line {at}") for cell in cells])
-    if (stated := _entries(namelist, "NDATA")) and stated != [str(len(rows))]:
-        raise InputError(f"{path}: NDATA is {stated[0]}, but there are {len(rows)} rows")
-    table = np.array(rows).reshape(-1, len(kinds))
-    columns = table[table[:, kinds.index("flag")] != 0].T if "flag" in kinds else table.T
-    values = columns[kinds.index("sigma")]
-    kinematics = {name.lower(): column for kind, name, column in zip(kinds, names, columns) if kind == "bin"}
-    titles = "".join(line for _, line in lines[ends[0] : ends[-1]])
-    for name, symbol in _TITLES.items():
-        if edges := re.search(symbol + r"\s*#in\s*\(([\d.]+)[:,]([\d.]+)\)", titles):
-            for side, edge in zip(("low", "high"), edges.groups()):
-                kinematics[f"{name}_{side}"] = np.full(len(values), number(edge, str(path)))
-    percent = iter(_entries(namelist, "Percent"))
-    sources = []
-    for kind, name, column in zip(kinds, names, columns):
-        if kind == "error":
-            errors = (
-                column * values / 100 if next(percent, "t").strip(".").lower().startswith("t") else column
+def _sources(
+    keys: namelists.Namelist,
+    errors: Sequence[tuple[str, np.ndarray]],
+    values: np.ndarray,
+    modifiers: dict[str, str],
+    warnings: list[str],
+) -> list[Source]:
+    """``modifiers`` collects those of each source's first mention, which hold for all later ones."""
+    additive = keys.one("ForceAdditive", bool, False)
+    scales = dict(enumerate(keys.items("SystScales", float, [])))
+    percent = _percent(keys, [name for name, _ in errors], warnings)
+    sources, totals = [], []
+    correlated: dict[str, dict[str, Source]] = {}
+    for k, (name, column) in enumerate(errors):
+        column = np.where(np.isnan(values), 0, column) * (1 if scales.get(k) is None else scales[k])
+        fractions = column / 100 if percent[k] else None
+        source = Source(
+            name, "", False, column if fractions is None else fractions * np.nan_to_num(values), fractions
+        )
+        uncorrelated, constant = _uncorrelated(name)
+        if uncorrelated:
+            sources.append(
+                source._replace(label=name.partition(":")[0], scaling="constant" * (constant or additive))
             )
-            label, *flags = name.split(":")
-            uncorrelated = label.lower().startswith(("stat", "uncor"))
-            if label.lower() != "ignore":
-                sources.append(
-                    (label, "" if uncorrelated else label, not uncorrelated and "A" not in flags, errors)
+        elif name == "total":
+            totals.append(np.abs(source.errors))
+        elif name != "ignore":
+            side = name[-1] if name.endswith(("+", "-")) else ""
+            label, *flags = name.removesuffix(side).split(":")
+            if re.fullmatch(r"(?i)stat\.?|stat const|uncor+(elated)?|total|ignore", label):
+                warnings.append(
+                    f"as in xFitter, '{name}' is a correlated error: only exact names are special"
                 )
-    with naming(path):
-        return from_sources(values, sources, kinematics)
+            if side in correlated.setdefault(label, {}):
+                raise InputError(f"the correlated error '{label}{side}' has two columns")
+            correlated[label][side] = source
+            modifiers.setdefault(label, "".join(flag[:1] for flag in flags))
+    sources += [
+        _correlated(label, own, modifiers[label], additive, warnings) for label, own in correlated.items()
+    ]
+    summed = np.sqrt(sum(np.square(one.errors) for one in sources))
+    if sources and any((np.abs(summed - total) > _TOTAL_AGREES * total)[total > 0].any() for total in totals):
+        warnings.append(f"the column 'total' differs by over {_TOTAL_AGREES:.0%} from the sum of the errors")
+    return sources
+
+
+def _columns(
+    keys: namelists.Namelist, lines: list[tuple[int, str]], notes: list[str]
+) -> list[tuple[str, str, np.ndarray]]:
+    """The type, the name and the numbers of each column. xFitter reads NData rows of NColumn numbers."""
+    kinds, names = keys.items("ColumnType", str), keys.items("ColumnName", str)
+    width, length = keys.one("NColumn", int, len(kinds)), keys.one("NData", int, len(lines))
+    for key, entries in (("ColumnType", kinds), ("ColumnName", names)):
+        if len(entries) < width or not all(entries[:width]):
+            raise InputError(f"{key} needs an entry for each of the {width} columns of NColumn")
+    kinds = [kind.lower() for kind in kinds[: max(width, 0)]]
+    if unknown := [kind for kind in kinds if kind not in _COLUMN_TYPES]:
+        raise InputError(f"ColumnType has {listed(unknown)}; xFitter knows {listed(_COLUMN_TYPES)}")
+    if kinds.count("sigma") != 1:
+        raise InputError("ColumnType must have one 'Sigma' column")
+    check_size(length)
+    if len(lines) < length:
+        raise InputError(f"NData is {length}, but there are {len(lines)} rows")
+    rows, longer = zip(*(namelists.numbers(at, line, width) for at, line in lines[:length]))
+    notes += [f"NData is {length}, so {len(lines) - length} more rows are not read"] * (len(lines) > length)
+    notes += [f"NColumn is {width}, so further columns are not read"] * any(longer)
+    return list(zip(kinds, names, np.array(rows).T))
+
+
+def _table(text: str, origin: str, modifiers: dict[str, str]) -> Table:
+    text = namelists.without_comment_lines(text)
+    if not (found := namelists.take_group(text, "Data")):
+        raise InputError("not an xFitter table: it has no '&Data ... &End'")
+    keys = namelists.parse_group(found[0], "Data", _KEYS)
+    plots, rest = namelists.take_group(found[1], "PlotDesc") or ("", found[1])
+    notes: list[str] = []
+    warnings: list[str] = []
+    columns = _columns(keys, namelists.content(rest, text[: text.index(found[0])].count("\n")), notes)
+    values = next(column for kind, _, column in columns if kind == "sigma")
+    for flags in [column for kind, _, column in columns if kind == "flag"][-1:]:
+        values = np.where(np.abs(flags) < 0.5, np.nan, values)
+    kinematics = {}
+    for _, name, column in reversed([own for own in columns if own[0] == "bin"]):
+        kinematics[usual if (usual := variable_name(name)) in ("x", "q2") else name.lower()] = column
+    kinematics = dict(reversed(kinematics.items()))
+    for name, symbol in _TITLES.items():
+        if edges := re.search(symbol + r"\s*#in\s*\(([\d.]+)[:,]([\d.]+)\)", plots):
+            for side, edge in zip(("low", "high"), edges.groups()):
+                kinematics.setdefault(f"{name}_{side}", np.full(len(values), number(edge, "&PlotDesc")))
+    info = dict(zip(keys.items("CInfo", str, []), keys.items("DataInfo", float, [])))
+    if info.get("sqrt(S)"):
+        kinematics.setdefault("sqrts", np.full(len(values), float(info["sqrt(S)"])))
+    errors = [(name, column) for kind, name, column in columns if kind == "error"]
+    data = from_sources(values, _sources(keys, errors, values, modifiers, warnings), kinematics)
+    data = data.noting([f"{origin}: {note}" for note in notes], [f"{origin}: {line}" for line in warnings])
+    if theory := [key for key in _THEORY_KEYS if key.lower() in keys.entries]:
+        data = data.noting([f"xFitter's theory ({', '.join(theory)}) is not used: the set's 'theory' is"])
+    return Table(keys.one("Name", str, ""), data)
+
+
+def read(paths: Sequence[Path]) -> list[Table]:
+    """The tables of one set. Rows with flag 0 are left without a value."""
+    tables = []
+    modifiers: dict[str, str] = {}
+    for path in paths:
+        text = read_text(path)
+        with naming(path):
+            tables.append(_table(text, path.name, modifiers))
+    return tables

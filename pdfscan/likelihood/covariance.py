@@ -8,12 +8,10 @@ import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from pdfscan.data.matrices import SINGULAR, why_not_positive
 from pdfscan.data.measurement import Measurement
 from pdfscan.errors import InputError
-from pdfscan.tensors import tensor, zeros
-
-#: A point whose variance, given the points before it, is a smaller share than this repeats them.
-_SINGULAR = 1e-13
+from pdfscan.tensors import array, tensor, zeros
 
 
 def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
@@ -80,10 +78,18 @@ class Covariance:
         )
         matrix.addmm_(sources, sources.T).diagonal().add_(variance)
         root, failed = torch.linalg.cholesky_ex(matrix)
-        if failed or (root.diagonal() ** 2 < _SINGULAR * matrix.diagonal()).any():
-            names = " and ".join(self.names[k] for k in sets)
-            raise InputError(f"the covariance of {names} is not positive definite")
+        # The root's diagonal holds each point's error, given the points before it. With none, it repeats them.
+        if failed or (root.diagonal() ** 2 < SINGULAR * matrix.diagonal()).any():
+            raise self._not_positive(sets, array(matrix))
         return torch.linalg.solve_triangular(root, columns, upper=False)
+
+    def _not_positive(self, sets: Sequence[int], matrix: np.ndarray) -> InputError:
+        """Blames a single set if that is at fault alone. ``matrix`` is the covariance of all ``sets``."""
+        for k in sets if len(sets) > 1 else ():
+            self.whiten([k], zeros(len(self.measurements[k]), 1))
+        names = " and ".join(self.names[k] for k in sets)
+        reason = why_not_positive(matrix, np.concatenate([self.measurements[k].rows for k in sets]))
+        return InputError(f"the covariance of {names} is not positive definite: {reason}")
 
     def errors(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The error of each point that no shift can absorb, and its total error."""

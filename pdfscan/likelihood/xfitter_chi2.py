@@ -1,17 +1,20 @@
 """xFitter's chi2, with errors that scale with the theory and the logarithm that goes with them.
 
-    chi2 = min_b [ sum_i (D_i - T_i + sum_k G_ik b_k)^2 / v_i + sum_k b_k^2 ] + sum_i ln(T_i / D_i)
+    chi2 = min_b [ sum_i (D_i - T_i + sum_k G_ik b_k)^2 / v_i + sum_k b_k^2 ] + sum_i ln(v_i / v_i(T = D))
 
-Here v_i is the uncorrelated variance times T_i / D_i, and multiplicative errors G scale with T.
+Here v_i is the uncorrelated variance times T_i / D_i, so that the logarithm is ln(T_i / D_i), unless a table
+marks some of it as constant. Multiplicative errors G scale with T, and Poisson ones with its square root.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.data.measurement import Measurement
+from pdfscan.data.measurement import POWERS, Measurement
 from pdfscan.errors import InputError
 from pdfscan.jet import Jet
 from pdfscan.likelihood.covariance import Covariance, shared_columns
@@ -20,39 +23,54 @@ from pdfscan.tensors import eye, indices, tensor
 from pdfscan.theory.model import Predictor
 
 
+def _variance(measurements: Sequence[Measurement], chosen: Sequence[np.ndarray]) -> Tensor:
+    return tensor(
+        np.concatenate([(one.errors[:, own] ** 2).sum(1) for one, own in zip(measurements, chosen)])
+    )
+
+
 class XFitterBlock:
     """The formula for some sets together."""
 
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         self._data = tensor(np.concatenate([one.values for one in measurements]))
-        self._variance = tensor(
-            np.concatenate([(one.errors[:, one.shared == ""] ** 2).sum(1) for one in measurements])
-        )
-        self._relative, self._absolute = (
-            tensor(
-                shared_columns(
-                    measurements, [one.errors * (one.multiplicative == kind) for one in measurements]
-                )
+        constant = [(one.shared == "") & (one.scaling == "constant") for one in measurements]
+        self._variance = _variance(measurements, [one.shared == "" for one in measurements])
+        self._constant_share = _variance(measurements, constant) / self._variance
+        powers = [
+            np.where(one.multiplicative, 1, (one.scaling == "poisson") * POWERS["poisson"])
+            for one in measurements
+        ]
+        #: For each power p, the errors (point, source) that scale as (T / D)^p.
+        self._sources = {
+            power: tensor(
+                shared_columns(measurements, [m.errors * (p == power) for m, p in zip(measurements, powers)])
             )
-            for kind in (True, False)
-        )
-        self._relative /= self._data[:, None]
+            for power in sorted({0.0, *np.concatenate(powers).tolist()})
+        }
 
     def terms(self, theory: Jet, weight: Tensor) -> tuple[list[Jet], Jet]:
         """Residuals and the logarithmic term, from ``theory`` (row, point) and a weight for each point."""
-        scale = theory**-0.5 * (weight * self._data / self._variance).sqrt()
-        scaled = scale * theory
-        design = scaled.value[:, :, None] * self._relative + scale.value[:, :, None] * self._absolute
+        ratio = theory / self._data
+        growth = ratio * (1 - self._constant_share) + self._constant_share
+        scale = growth**-0.5 * (weight / self._variance).sqrt()
+        # A source's column of the design matrix is the product of one of these pairs.
+        factors = [
+            (scale * ratio if power == 1 else scale * ratio**power if power else scale, sources)
+            for power, sources in self._sources.items()
+        ]
+        design = reduce(add, [own.value[:, :, None] * sources for own, sources in factors])
         inverse = torch.linalg.inv_ex(design.mT @ design + eye(design.shape[2])).inverse
-        plain = scale * self._data - scaled
-        shifts = -(plain.value[:, None] @ design @ inverse)[:, 0]
-        residuals = plain + scaled * (shifts @ self._relative.T) + scale * (shifts @ self._absolute.T)
+        residuals = scale * self._data - scale * theory
+        shifts = -(residuals.value[:, None] @ design @ inverse)[:, 0]
+        for own, sources in factors:
+            residuals = residuals + own * (shifts @ sources.T)
         # A Newton step in the shifts vanishes at their optimum, but carries their dependence on the theory.
-        step = (
-            (residuals * scaled) @ self._relative + (residuals * scale) @ self._absolute + shifts
-        ) @ -inverse
-        residuals = residuals + scaled * (step @ self._relative.T) + scale * (step @ self._absolute.T)
-        return [residuals, step + shifts], ((theory / self._data).log() * weight).sum()
+        gradients = [(residuals * own) @ sources for own, sources in factors]
+        step = (reduce(add, gradients) + shifts) @ -inverse
+        for own, sources in factors:
+            residuals = residuals + own * (step @ sources.T)
+        return [residuals, step + shifts], (growth.log() * weight).sum()
 
     def chi2(self, theory: Tensor, weight: Tensor) -> Tensor:
         residuals, logarithm = self.terms(Jet(theory), weight)

@@ -23,6 +23,7 @@ from pdfscan.stages.config.references import locate
 from pdfscan.stages.formulas import check_observables
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pipeline import Job
+from pdfscan.stages.plausibility import data_warnings, suspecting_data
 from pdfscan.stages.problem import Problem
 from pdfscan.stages.sampled import CHECK, ROLES, TEST, TRAIN, read_parameters
 from pdfscan.stages.tables_out import write_csv
@@ -164,11 +165,14 @@ def run(job: Job) -> dict[str, Any]:
     if not job.config.datasets and not job.config.compute_truth.external:
         raise InputError("datasets: there are none; start the file with 'extends: default', or add some")
     check_observables(problem)
-    best = find_best_fit(problem) if job.config.has_theory else None
+    with suspecting_data(problem):
+        best = find_best_fit(problem) if job.config.has_theory else None
     summary: dict[str, Any] = {"best_fit": describe_fit(problem, best, job.folder) if best else None}
     fit = {"names": np.array(problem.form.names)}
     if best:
         fit |= {"best": array(best.parameters), "t0": best.t0}
+        chi2 = {name: one["chi2"] for name, one in summary["best_fit"]["datasets"].items()}
+        summary["warnings"] = data_warnings(problem, problem.predictions(best.parameters[None])[0], chi2)
     left_out: list[int] = []
     if settings.sets:
         arrays = _set_replicas(problem)

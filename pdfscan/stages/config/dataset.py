@@ -1,10 +1,22 @@
 """Settings of a data set: where its measurement comes from, its errors, its cuts and its theory."""
 
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from pdfscan.stages.config.base import File, Index, Many, Name, NonNegative, Positive, Section, refuse
+from pdfscan.data.files import find_file
+from pdfscan.stages.config.base import (
+    DataFile,
+    File,
+    Index,
+    Many,
+    Name,
+    NonNegative,
+    Positive,
+    Section,
+    refuse,
+)
 from pdfscan.stages.config.pseudodata import Pseudodata
 from pdfscan.stages.config.terms import Range, Theory
 
@@ -20,6 +32,29 @@ class Adjustment(Section):
     multiplicative: bool | None = None
     shared: Name | None = None
     """Correlate the source with those of other sets that have this name."""
+    total: bool | None = None
+    """Whether the source is a total of others in its table, where its label and its size leave that open."""
+    percent: bool | None = None
+    """Whether its numbers are in per cent of the value, though they have no % sign."""
+
+
+class MatrixSource(Section):
+    """A covariance or a correlation matrix. A file, or the name of a table in the set's record, may stand alone."""
+
+    file: File | None = None
+    table: Name | None = None
+    """A table of the HEPData record `file`, or else of the set's own."""
+    column: Index = 0
+    of: Many[str] | None = None
+    """Patterns of the errors that the matrix contains. With none, it is added to them all."""
+    scale: Positive = 1.0
+    """Multiplies a covariance whose unit is not the square of the values'."""
+
+    @model_validator(mode="after")
+    def _located(self) -> Self:
+        if self.file is None and self.table is None:
+            raise refuse("", "needs a 'file' or a 'table'")
+        return self
 
 
 class Dataset(Section):
@@ -27,10 +62,18 @@ class Dataset(Section):
     """Names in nnpdf-data. Without any source, the set's own name is taken."""
     variant: str | None = None
     csv: File | None = None
-    hepdata: File | None = None
-    column: Index = 0
+    hepdata: Annotated[Many[File], Field(min_length=1)] | None = None
+    """Tables in YAML or CSV, or a whole record: its archive or its folder."""
+    table: Annotated[Many[Name], Field(min_length=1)] | None = None
+    """The names of tables in that record."""
+    column: Annotated[Many[Index], Field(min_length=1)] = [0]
+    """The dependent variables of each HEPData table, from 0."""
     xfitter: Annotated[Many[File], Field(min_length=1)] | None = None
-    covariance: File | None = None
+    covariance: Many[MatrixSource] | None = None
+    regularise: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Raise the eigenvalues of the correlation matrix to at least this."""
+    systematics: Literal["correlated", "multiplicative", "uncorrelated"] | None = None
+    """The type of all errors whose file does not say, and that `uncertainties` does not settle."""
     uncertainties: dict[str, Adjustment] = {}
     """Changes to the sources whose labels fit a pattern."""
     rows: tuple[Index, Index] | None = None
@@ -46,8 +89,31 @@ class Dataset(Section):
     weight: Positive = 1.0
     pseudodata: Pseudodata | None = None
 
+    @field_validator("hepdata")
+    @classmethod
+    def _whole_records(cls, files: list[str] | None) -> list[str] | None:
+        """A submission.yaml stands for its folder, so that a run notices a change in any of its tables."""
+        found = [
+            (name, find_file(name) if Path(name).name == "submission.yaml" else None) for name in files or []
+        ]
+        return files and [DataFile(path.parent) if path else name for name, path in found]
+
+    @field_validator("covariance", mode="before", json_schema_input_type=Many[MatrixSource | str] | None)
+    @classmethod
+    def _matrix_sources(cls, given: Any, info: ValidationInfo) -> Any:
+        """Beside `table`, a bare name is that of another table, unless there is such a file."""
+
+        def source(entry: Any) -> Any:
+            if not isinstance(entry, str | int | Path):
+                return entry
+            beside = (getattr(entry, "folder", None) or Path.cwd()) / Path(str(entry)).expanduser()
+            is_table = info.data.get("table") and not (beside.exists() or find_file(str(entry)))
+            return {"table" if is_table else "file": entry}
+
+        return given if given is None else list(map(source, given if isinstance(given, list) else [given]))
+
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _complete(self, info: ValidationInfo) -> Self:
         sources = [
             self.nnpdf,
             self.csv,
@@ -57,7 +123,20 @@ class Dataset(Section):
         ]
         if sum(map(bool, sources)) != 1:
             raise refuse("", "needs exactly one of nnpdf, csv, hepdata, xfitter and pseudodata.luminosity")
-        if (self.theory is None) != self.external:
+        for key, source in (("variant", "nnpdf"), ("table", "hepdata"), ("column", "hepdata")):
+            if getattr(self, key) != type(self).model_fields[key].default and not getattr(self, source):
+                raise refuse(key, f"is only for sets from '{source}'")
+        for pattern, change in self.uncertainties.items():
+            if (change.total, change.percent) != (None, None) and not (self.csv or self.hepdata):
+                raise refuse(f"uncertainties.{pattern}", "'total' and 'percent' are for CSV and HEPData")
+        if len(self.hepdata or []) != 1 and (
+            self.table or any(not one.file for one in self.covariance or [])
+        ):
+            raise refuse(
+                "table" if self.table else "covariance", "names a table, so 'hepdata' must be one record"
+            )
+        theory_may_follow = self.theory is None and not (info.context or {}).get("needs_theory", True)
+        if (self.theory is None) != self.external and not theory_may_follow:
             raise refuse(
                 "theory",
                 "cannot stand beside 'external'"

@@ -1,0 +1,66 @@
+"""The names, units and ranges of kinematic variables, as people write them."""
+
+import re
+import unicodedata
+
+from pdfscan.errors import InputError
+
+#: LaTeX commands that only choose a font or a space.
+_STYLE = re.compile(r"\\(?:math\w\w|text(?:rm|it)?|rm|it|left|right)\b|\\[,;! ]")
+_UNIT = re.compile(
+    r"(.+?)\s*\[([^\[\]]*)\]|(.+?)\s+\(([^()]*)\)|(.+?)\s*(?:\(|/|\bin )\s*([KMGT]eV[^()]*)\)?", re.I
+)
+#: The variables that the cuts and the built-in processes look for, by their other spellings.
+_SPELLINGS = {
+    **dict.fromkeys(["xb", "xbj", "xbjorken", "bjorkenx", "meanx"], "x"),
+    **dict.fromkeys(["q2", "qsq", "qsquared", "meanq2"], "q2"),
+    **dict.fromkeys(["yb", "ybj", "ybjorken", "bjorkeny", "inelasticity"], "y"),
+    "sqrts": "sqrts",
+}
+#: The power of GeV in which the theory takes each of them.
+_DIMENSIONS = {"q2": 2, "m2": 2, "sqrts": 1, "pt": 1}
+_GEV = {"kev": 1e-6, "mev": 1e-3, "gev": 1.0, "tev": 1e3}
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_RANGE = re.compile(rf"({_NUMBER})\s*(?:-|\N{{EN DASH}}|to|<=?[^<>]+<=?)\s*({_NUMBER})", re.I)
+
+
+def plain(text: str) -> str:
+    """Lower-case letters, digits and underscores: ``$Q^{2}$``, ``Q**2`` and ``Q²`` all become ``q2``."""
+    text = unicodedata.normalize("NFKC", _STYLE.sub("", text)).replace("\N{SQUARE ROOT}", "sqrt")
+    return re.sub(r"[^a-z0-9_]", "", text.lower())
+
+
+def split_unit(title: str) -> tuple[str, str]:
+    """The name and the unit of ``Q2 [GeV^2]``, ``Q2 (GeV^2)`` or ``Q2/GeV^2``. ``PT(JET)`` has no unit."""
+    found = _UNIT.fullmatch(_STYLE.sub("", title).replace("$", "").replace("{", "").replace("}", "").strip())
+    if not found:
+        return title.strip(), ""
+    name, unit = (group for group in found.groups() if group is not None)
+    return name, unit.strip()
+
+
+def variable_name(title: str) -> str:
+    """The name of a kinematic column, without its unit. Bjorken x and Q2 have one name in all spellings."""
+    name = plain(split_unit(title)[0])
+    return _SPELLINGS.get(name.replace("_", ""), name)
+
+
+def to_gev(name: str, unit: str) -> float:
+    """The factor that brings a variable to the unit in which the cuts and the theory take it."""
+    if name not in _DIMENSIONS or not (written := plain(unit)):
+        return 1.0
+    if written[:3] not in _GEV:
+        raise InputError(f"the unit '{unit}' of {name} is not known; it must be made of MeV, GeV or TeV")
+    return float(_GEV[written[:3]] ** _DIMENSIONS[name])
+
+
+def edges(text: str) -> tuple[float, float] | None:
+    """The ends of a range such as ``0-0.2``, ``-2 TO 1.5`` or ``0 <= y < 1``."""
+    found = _RANGE.fullmatch(text.strip())
+    return (float(found[1]), float(found[2])) if found else None
+
+
+def quantity(text: str) -> tuple[float, str] | None:
+    """The number and the unit of ``20`` or ``8000.0 GeV``."""
+    found = re.fullmatch(rf"({_NUMBER})\s*(\(?[KMGT]eV\S*)?", text.strip(), re.I)
+    return (float(found[1]), found[2] or "") if found else None
