@@ -1,5 +1,6 @@
 # default, plus the Tevatron and LHC sets of CT18 (or their stand-ins) that have public grids.
-# Hadronic theory is NLO grids times NNLO K-factors. This is not the CT18 fit: see docs/data.md.
+# Hadronic theory is NLO grids times NNLO K-factors. Points where those are unreliable are cut.
+# This is not the CT18 fit: see docs/data.md, which also lists the cuts.
 # Fetch the grids once with: pdfscan download global
 
 extends: default

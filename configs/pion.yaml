@@ -86,8 +86,14 @@ datasets:
     theory:
       operation: sum
       operands:
-        - &minus {process: prompt_photon, sqrt_s: 22.94, target: proton, antiparticle: true, partons: quarks, k_factors: tables/wa70_minus_quarks.dat}
-        - {<<: *minus, partons: gluon, k_factors: tables/wa70_minus_gluon.dat}
+        - &minus
+          process: prompt_photon
+          sqrt_s: 22.94
+          target: proton
+          antiparticle: true
+          partons: quarks
+          k_factors: {file: tables/wa70_minus_quarks.dat, order: nlo}
+        - {<<: *minus, partons: gluon, k_factors: {file: tables/wa70_minus_gluon.dat, order: nlo}}
   WA70-plus:
     xfitter:
       - pion/WA70positive/thexp-0.dat
@@ -100,8 +106,14 @@ datasets:
     theory:
       operation: sum
       operands:
-        - &plus {process: prompt_photon, sqrt_s: 22.94, target: proton, antiparticle: false, partons: quarks, k_factors: tables/wa70_plus_quarks.dat}
-        - {<<: *plus, partons: gluon, k_factors: tables/wa70_plus_gluon.dat}
+        - &plus
+          process: prompt_photon
+          sqrt_s: 22.94
+          target: proton
+          antiparticle: false
+          partons: quarks
+          k_factors: {file: tables/wa70_plus_quarks.dat, order: nlo}
+        - {<<: *plus, partons: gluon, k_factors: {file: tables/wa70_plus_gluon.dat, order: nlo}}
   H1:
     xfitter: pion/H1/h1LeadingNeutronPN221111.dat
     theory: {process: dis, quantity: f2}

@@ -5,11 +5,22 @@ from pathlib import Path
 import numpy as np
 
 from pdfscan.data.tables import content_lines, number
+from pdfscan.errors import InputError
 
 
-def read_factors(path: Path) -> np.ndarray:
-    """One factor a line, in the first column. A header between two rows of asterisks is skipped."""
+def read_factors(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The factors and their absolute Monte Carlo errors, in NNPDF's layout.
+
+    Each line has a factor and, optionally, its error. A header between two rows of asterisks is skipped.
+    """
     lines = content_lines(path)
     rules = [position for position, (_, line) in enumerate(lines) if line.lstrip().startswith("***")]
-    body = lines[rules[-1] + 1 :] if rules else lines
-    return np.array([number(line.split()[0].rstrip(",;"), f"{path}, line {at}") for at, line in body])
+    rows = []
+    for at, line in lines[rules[-1] + 1 :] if rules else lines:
+        place, cells = f"{path}, line {at}", line.partition("#")[0].split()
+        row = [number(cell.rstrip(",;"), place) for cell in cells]
+        if len(row) > 2 or min(row[1:], default=0) < 0:
+            raise InputError(f"{place}: needs a factor and at most its error, which is not negative")
+        rows.append([*row, 0.0][:2])
+    factors, errors = np.reshape(rows, (-1, 2)).T
+    return factors, errors

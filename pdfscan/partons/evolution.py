@@ -20,6 +20,8 @@ from pdfscan.tensors import indices, tensor
 Q_MAX = 1e5
 #: Scales closer than this, relatively, are the same scale.
 SAME_SCALE = 1e-6
+#: The values of ``mz``, in GeV, that can stand for the Z's mass.
+_Z_MASSES = (70.0, 120.0)
 
 
 def log_log(q: np.ndarray | float) -> np.ndarray:
@@ -49,6 +51,24 @@ class Qcd:
     def active_flavours(self, q: np.ndarray | float) -> np.ndarray:
         """A scale exactly on a threshold lies below it."""
         return 3 + (np.asarray(q) > self.mc).astype(int) + (np.asarray(q) > self.mb)
+
+    @property
+    def z_mass(self) -> float:
+        """``mz`` where a Z is exchanged. A very different value can only be meant as the scale of alpha_s."""
+        if not _Z_MASSES[0] <= self.mz <= _Z_MASSES[1]:
+            raise InputError(
+                f"theory.mz = {self.mz:g} GeV is also the mass of the Z that is exchanged here; "
+                "give alpha_s at the Z mass"
+            )
+        return self.mz
+
+    def require_three_flavours(self) -> None:
+        """A parametrisation has no heavy quarks, which is right only up to the charm threshold."""
+        if self.q0 > self.mc:
+            raise InputError(
+                f"theory.q0: {self.q0:g} GeV lies above mc = {self.mc:g} GeV, but the parametrisation has no charm; "
+                "lower q0 to mc or less (an FK table then needs 'evolve: true')"
+            )
 
     @property
     def inputs(self) -> slice:

@@ -10,6 +10,8 @@ import numpy as np
 
 SIZE = 72
 X_MIN = 1e-8
+#: Up to here evolved PDFs are right to 0.2%. Only one node lies above, and at x = 0.99 they are off by half.
+X_MAX = 0.95
 STRETCH = 20.0
 DEGREE = 7
 
@@ -57,8 +59,10 @@ def gauss_legendre(points: int) -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, widths / 2
 
 
-def moment_weights(power: float) -> np.ndarray:
-    """Weights (node,) for the integral of x^power f(x) over X_MIN < x < 1. Power 1 gives the momentum."""
+def moment_weights(power: float, x_min: float = X_MIN) -> np.ndarray:
+    """Weights (node,) for the integral of x^power f(x) over x_min < x < 1. Power 1 gives the momentum."""
     nodes, widths = gauss_legendre(DEGREE + 1)
-    x = x_of_y(_STEP * (np.arange(SIZE)[:, None] + nodes), STRETCH)
-    return np.einsum("ig,ign->n", _STEP * widths * x**power / (1 + STRETCH * x), weights(x))
+    edges = np.minimum(_STEP * np.arange(SIZE + 1), _y(x_min))[:, None]
+    steps = np.diff(edges, axis=0)
+    x = x_of_y(edges[:-1] + steps * nodes, STRETCH)
+    return np.einsum("ig,ign->n", steps * widths * x**power / (1 + STRETCH * x), weights(x))

@@ -1,10 +1,14 @@
 """The approximations behind a configuration's results, in words."""
 
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from pdfscan.errors import naming
 from pdfscan.stages.config import Config, terms
+from pdfscan.stages.corrections import Theory, at_order, factors_of_terms
 from pdfscan.stages.grid_tables import grid_notes
 
 _PROCESSES = {
-    "drell_yan": "Built-in Drell-Yan: NLO, photon exchange only, mu = M",
     "prompt_photon": "Prompt photons: LO without fragmentation; any K-factors are a calibration, not NLO",
     "hh": "pp -> hh: LO with full top-quark loops",
     "tth": "pp -> ttH: LO, with the scale averaged at each invariant mass",
@@ -25,36 +29,54 @@ def _dis(order: str, heavy_quarks: str) -> str:
     scheme = "massless heavy quarks" if heavy_quarks == "massless" else "S-ACOT-chi, with exact masses"
     if heavy_quarks != "massless" and order == "NNLO":
         scheme += " except in the alpha_s^2 terms of charged currents"
-    return f"DIS: {order}, {scheme}; no target-mass or nuclear corrections"
+    return f"DIS: {order}, {scheme}; no target-mass, nuclear or QED corrections"
 
 
-def approximations(config: Config, observables: bool = False) -> list[str]:
-    """Those of the fit and, if asked, of the observables."""
+def _kinds(theory: Theory, config: Config) -> Iterator[str]:
+    """One line for each kind of term and of K-factor in a theory, as the configuration's order leaves them."""
+    order = config.theory.order
+    for term, factors in factors_of_terms(at_order(theory, order)):
+        if isinstance(term, terms.Grid):
+            yield from grid_notes(term, order)
+        elif isinstance(term, terms.Dis | terms.NeutrinoBeam):
+            yield _dis(str(term.order).upper(), config.theory.heavy_quarks)
+        elif isinstance(term, terms.DrellYan):
+            yield f"Built-in Drell-Yan: {str(term.order).upper()}, photon exchange only, mu = M"
+        if (process := getattr(term, "process", None)) in _PROCESSES:
+            yield _PROCESSES[process]
+        for one in factors:
+            if one.order is None:
+                yield f"K-factors of unstated order, applied at every order: {PurePath(one.file).name}"
+            else:
+                kind = "Correction factors" if one.order == "any" else f"{one.order.upper()} K-factors"
+                errors = "with any Monte Carlo errors of their files" if one.errors else "without errors"
+                yield f"{kind} that do not depend on the PDFs, {errors}"
+
+
+def approximations(config: Config, observables: bool = False, fitted: bool = True) -> list[str]:
+    """Those of the fit and, if asked, of the observables. Without ``fitted`` the PDFs at Q0 are another's."""
     theory, form = config.theory, config.parametrisation
     notes = [
         f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, "
         f"alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
         f"{theory.mc:g} and {theory.mb:g} GeV, at most five flavours, no QED",
+        *(["At Q0: s = sbar, and no intrinsic charm or bottom"] if fitted else []),
         f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with Gaussian priors "
         f"of width {form.priors.width:g}",
         f"chi2: {_DEFINITIONS[config.likelihood.definition]}; no theory uncertainties beyond those in the data",
     ]
-    used = {name: terms.operands(dataset.theory) for name, dataset in config.datasets.items()}
+    used: dict[str, tuple[str, object]] = {
+        name: (f"datasets.{name}.theory", dataset.theory) for name, dataset in config.datasets.items()
+    }
     if observables:
-        used |= {f"observable {name}": terms.operands(one) for name, one in config.observables.items()}
+        used |= {
+            f"observable {name}": (f"observables.{name}", one) for name, one in config.observables.items()
+        }
     kinds: dict[str, dict[str, None]] = {}
-    for name, own in used.items():
-        for term in own:
-            if isinstance(term, terms.Grid):
-                texts = grid_notes(term, theory.order)
-            elif isinstance(term, terms.Dis):
-                texts = [_dis((term.order or theory.order).upper(), theory.heavy_quarks)]
-            else:
-                texts = [_PROCESSES[term.process]]
-            for kind in texts:
+    for name, (place, own) in used.items():
+        with naming(place):
+            for kind in _kinds(own, config) if isinstance(own, Theory) else ():
                 kinds.setdefault(kind, {})[name] = None
-            if term.k_factors:
-                kinds.setdefault("K-factors that do not depend on the PDFs", {})[name] = None
     notes += [
         f"{kind} ({', '.join(names) if len(names) <= 3 else f'{len(names)} entries'})"
         for kind, names in kinds.items()

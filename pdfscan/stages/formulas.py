@@ -1,7 +1,8 @@
 """Turn the settings of observables into formulas."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from pdfscan.errors import InputError, naming
 from pdfscan.jet import Jet
 from pdfscan.partons import flavours, xgrid
-from pdfscan.partons.evolution import Source
+from pdfscan.partons.evolution import SAME_SCALE, Source
 from pdfscan.partons.form import State
 from pdfscan.stages.config import terms
 from pdfscan.stages.config.base import suggestion
@@ -17,14 +18,24 @@ from pdfscan.stages.config.references import plain
 from pdfscan.stages.problem import Problem
 from pdfscan.stages.theory_tables import Built, TableBuilder
 from pdfscan.storage import digest
-from pdfscan.tensors import array, eye
+from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory import expressions
 from pdfscan.theory.expressions import Call, Formula
-from pdfscan.theory.observables import Density, Function, Rows
+from pdfscan.theory.observables import Density, Function, Observables, Rows
+from pdfscan.theory.operations import Quotient
+from pdfscan.theory.tables import check_points
+
+#: The largest share of a moment that may lie below the x grid. CT18's Gottfried sum has 0.3% there.
+_MOMENT_TAIL = 0.005
+#: A moment that is smaller than this, such as that of s - sbar, is judged as if it had this size.
+_SMALL_MOMENT = 0.01
 
 
 class Formulas:
-    """The observables of ``definitions``, which stand under ``place`` in the configuration."""
+    """The observables of ``definitions``, which stand under ``place`` in the configuration.
+
+    Moments must converge for ``typical``, a state and its mixing: by default the form at its start.
+    """
 
     def __init__(
         self,
@@ -33,7 +44,9 @@ class Formulas:
         place: str = "observables",
         source: Source | None = None,
         learned: Mapping[str, Callable[[State], Jet]] | None = None,
+        typical: tuple[State, Tensor] | None = None,
     ) -> None:
+        self._typical = typical
         self._problem, self.definitions, self._place, self._learned = (
             problem,
             definitions,
@@ -52,6 +65,8 @@ class Formulas:
         if x is not None and not xgrid.X_MIN <= x < 1:
             raise InputError(f"x = {x:g} is outside {xgrid.X_MIN:g} <= x < 1")
         self._problem.evolution.check_range(np.array([q]))
+        if x is not None and abs(q / self._problem.evolution.qcd.q0 - 1) >= SAME_SCALE:
+            check_points(x)
         return Density(tuple(self._partons[name.lower()].tolist()), q, x, power)
 
     def all(self, name: str) -> list[Formula]:
@@ -78,6 +93,30 @@ class Formulas:
             raise InputError(f"there is no observable '{name}'{suggestion(name, self.definitions)}")
         return name
 
+    def _require_convergence(self, moment: Formula) -> None:
+        """Refuse a moment whose part below the x grid matters.
+
+        If the integrand is a power of x, the last two decades of the grid add ``outer`` and ``inner``,
+        and those below it the geometric series outer^2 / (inner - outer).
+        """
+
+        def above(x_min: float) -> Formula:
+            return expressions.substitute(
+                moment, lambda leaf: replace(cast(Density, leaf), x_min=x_min), False
+            )
+
+        state, mixing = self._typical or (self._problem.form.at_start(), self._problem.form.mixing)
+        moments = Observables([above(xgrid.X_MIN * 10**k) for k in range(3)], self._problem.evolution, mixing)
+        values = array(moments(state).value[0])
+        outer, inner = np.abs(np.diff(values))
+        limit = _MOMENT_TAIL * max(abs(values[0]), _SMALL_MOMENT)
+        # A last decade that adds a thousandth of the limit is rounding, and need not shrink.
+        if not (outer < 1e-3 * limit or outer**2 < limit * (inner - outer)):
+            raise InputError(
+                f"the integral diverges at small x, or more than {_MOMENT_TAIL:.1%} of it lies below "
+                f"x = {xgrid.X_MIN:g}; raise 'power', or take a difference in which the sea cancels"
+            )
+
     def _build(self, one: Any) -> list[Formula]:
         if isinstance(one, terms.Pdf):
 
@@ -89,11 +128,12 @@ class Formulas:
 
             return [expressions.parse(one.pdf, parton)]
         if isinstance(one, terms.Moment):
-            return [
-                expressions.parse(
-                    one.moment, lambda name, at: self.density(name, at[0] if at else one.q, None, one.power)
-                )
-            ]
+            moment = expressions.parse(
+                one.moment, lambda name, at: self.density(name, at[0] if at else one.q, None, one.power)
+            )
+            if one.power < 1:
+                self._require_convergence(moment)
+            return [moment]
         if isinstance(one, terms.Expression):
             return [expressions.parse(one.expression, lambda name, at: self.single(self.known(name, at)))]
         if isinstance(one, terms.Parameter):
@@ -115,7 +155,9 @@ class Formulas:
 
 
 def check_observables(problem: Problem) -> None:
-    """Find faults in expressions now, not after the stages that come before their use."""
+    """Find faults in the starting scale and in expressions now, not after the stages that come before their use."""
+    if not problem.config.sample.sets:
+        problem.evolution.qcd.require_three_flavours()
     formulas = Formulas(problem, problem.config.all_observables)
     for name, definition in formulas.definitions.items():
         if isinstance(definition, terms.Pdf | terms.Moment | terms.Parameter):
@@ -133,28 +175,35 @@ def _only(formulas: list[Formula], place: str) -> Formula:
 
 def _bins(built: Built, chosen: int | list[int] | None) -> list[Formula]:
     """All bins, one, or the integral over several."""
-    operation, count = built.operation, len(built.widths)
-    numerator = eye(count) if operation.numerator is None else operation.numerator
+    count = len(built.widths)
+    steps = built.operation.steps or [Quotient(eye(count))]
 
-    def rows(column: Tensor) -> Rows:
+    def weighted(column: Tensor, depth: int) -> Formula:
+        """A sum of the inputs of step ``depth``: the table's rows, or the values of the step before."""
         weights = array(column)
-        return Rows(built.table, tuple((int(row), float(weights[row])) for row in np.flatnonzero(weights)))
+        used = [(int(k), float(weights[k])) for k in np.flatnonzero(weights)]
+        if depth == 0:
+            return Rows(built.table, tuple(used))
+        inner = steps[depth - 1].numerator
+        return _sum([Call("*", (weight, value(inner[:, k], k, depth - 1))) for k, weight in used])
 
-    def value(top: Tensor, index: int) -> Formula:
-        return (
-            rows(top)
-            if operation.denominator is None
-            else Call("/", (rows(top), rows(operation.denominator[:, index])))
-        )
+    def value(top: Tensor, index: int, depth: int) -> Formula:
+        if steps[depth].undivided[index]:
+            return weighted(top, depth)
+        return Call("/", (weighted(top, depth), weighted(steps[depth].divisor[:, index], depth)))
 
+    last, depth = steps[-1], len(steps) - 1
     bins = list(range(count)) if chosen is None else chosen if isinstance(chosen, list) else [chosen]
     if max(bins) >= count:
         raise InputError(f"bin: there is no bin {max(bins)}; the bins are 0 to {count - 1}")
     if not isinstance(chosen, list):
-        return [value(numerator[:, index], index) for index in bins]
-    if (
-        operation.denominator is not None
-        and (operation.denominator[:, bins] != operation.denominator[:, bins[:1]]).any()
-    ):
+        return [value(last.numerator[:, index], index, depth) for index in bins]
+    if (last.divisor[:, bins] != last.divisor[:, bins[:1]]).any():
         raise InputError("bin: ratios cannot be summed over bins; use an expression of two sums")
-    return [value(numerator[:, bins] @ numerator.new_tensor(built.widths[bins]), bins[0])]
+    return [value(last.numerator[:, bins] @ tensor(built.widths[bins]), bins[0], depth)]
+
+
+def _sum(formulas: list[Formula]) -> Formula:
+    """Halves are added, so that a long sum stays shallow."""
+    half = len(formulas) // 2
+    return Call("+", (_sum(formulas[:half]), _sum(formulas[half:]))) if half else formulas[0]

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from pdfscan.ensembles.evolved import SetState
 from pdfscan.errors import InputError, naming
+from pdfscan.jet import Jet
 from pdfscan.stages.approximations import approximations, pseudodata_sets
 from pdfscan.stages.config import terms
 from pdfscan.stages.config.fit import PdfInput
@@ -17,8 +20,27 @@ from pdfscan.stages.formulas import Formulas
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pipeline import Pipeline
 from pdfscan.stages.problem import Problem
-from pdfscan.tensors import array
+from pdfscan.tensors import array, tensor
 from pdfscan.theory.observables import Observables
+
+
+@dataclass(frozen=True)
+class _WithParameters(SetState):
+    """A set's member, with the ``values`` of theory parameters."""
+
+    values: Mapping[str, float]
+
+    def parameter(self, names: Sequence[str]) -> Jet:
+        return Jet(tensor([[self.values.get(name, 0.0) for name in names]]))
+
+
+def _fixed_parameters(problem: Problem) -> dict[str, float]:
+    """The theory parameters that the configuration fixes, directly or by a tie to a fixed parameter."""
+    config = problem.config
+    free = {*problem.form.names}
+    tied = config.parametrisation.tied
+    names = [name for name in config.theory_parameters if name not in free and tied.get(name) not in free]
+    return {name: float(problem.form.at_start().parameter([name]).value) for name in names}
 
 
 def _member(pdf: str) -> tuple[PdfInput, int]:
@@ -32,11 +54,14 @@ def _member(pdf: str) -> tuple[PdfInput, int]:
 
 
 def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
-    """chi2 is the data's alone. Its t0 is the set's own prediction, and theory parameters are zero."""
+    """chi2 is the data's alone. Its t0 is the set's own prediction, and free theory parameters are zero."""
     config = pipeline.config
     needed = {key: value for key, value in pipeline.settings("sample").items() if key != "sample"}
     require_files(needed | {"observables": config.observables}, shlex.join(pipeline.arguments))
     problem = Problem(config)
+    fixed = _fixed_parameters(problem)
+    if pseudodata_sets(config):
+        problem.evolution.qcd.require_three_flavours()
     with naming("--pdf"):
         entry, member = _member(pdf)
         pdf_set = load_set(entry, member)
@@ -45,7 +70,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
                 f"by its valence sums {pdf_set.name} is a {hadron}, "
                 f"but the configuration's hadron is a {config.parametrisation.hadron}"
             )
-        state = SetState(pdf_set, problem.evolution.qcd)
+        state = _WithParameters(pdf_set, problem.evolution.qcd, fixed)
         _ = state.grid
     result: dict[str, Any] = {
         "pdf": f"{pdf_set.name}/{member}",
@@ -70,7 +95,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
                 "predictions": theory[span].tolist(),
             }
             result["datasets"][name]["pseudodata"] = name in pseudodata_sets(config)
-    formulas = Formulas(problem, config.all_observables)
+    formulas = Formulas(problem, config.all_observables, typical=(state, state.mixing))
     own_formulas = {
         name: formulas.all(name)
         for name, one in config.observables.items()
@@ -87,9 +112,14 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
         )
         result["observables"] = {name: values.tolist() for name, values in zip(own_formulas, parts)}
     theory_settings = {"AlphaS_MZ": config.theory.alpha_s, "OrderQCD": problem.evolution.qcd.loops - 1}
+    theory_settings |= {"MCharm": config.theory.mc, "MBottom": config.theory.mb}
     result["warnings"] = [
         f"{pdf_set.name} has {key} = {pdf_set.info[key]:g}, but it is evolved with {value:g}"
         for key, value in theory_settings.items()
         if abs(pdf_set.info.get(key, value) - value) > 5e-5
     ]
-    return result | {"approximations": approximations(config, observables=True)}
+    notes = approximations(config, observables=True, fitted=False)
+    if config.theory_parameters:
+        values = (f"{name} = {fixed.get(name, 0.0):g}" for name in config.theory_parameters)
+        notes.append(f"Theory parameters: {', '.join(values)}")
+    return result | {"approximations": notes}

@@ -17,10 +17,10 @@ from pdfscan.likelihood.total import DataTerm, Likelihood
 from pdfscan.likelihood.xfitter_chi2 import XFitterChi2
 from pdfscan.partons.evolution import Evolution, Qcd, Source
 from pdfscan.progress import progress
-from pdfscan.stages import datasets, forms
+from pdfscan.stages import corrections, datasets, forms
 from pdfscan.stages.config import Config
 from pdfscan.stages.pseudodata import pseudodata
-from pdfscan.stages.theory_tables import ORDERS, Built, TableBuilder
+from pdfscan.stages.theory_tables import Built, TableBuilder
 from pdfscan.tensors import array
 from pdfscan.theory.model import Components, Operation, Predictor, exact_components
 from pdfscan.theory.tables import Table
@@ -33,7 +33,7 @@ class Problem:
         self.config, theory = config, config.theory
         self.names = list(config.datasets)
         self.tolerance = Tolerance(**dict(config.tolerance))
-        loops, q_min = ORDERS.index(theory.order) + 1, theory.q_min or theory.q0
+        loops, q_min = corrections.ORDERS.index(theory.order) + 1, theory.q_min or theory.q0
         self.evolution = Evolution(
             Qcd(loops, theory.q0, theory.alpha_s, theory.mz, theory.mc, theory.mb, q_min)
         )
@@ -100,6 +100,20 @@ class Problem:
 
     @cached_property
     def measurements(self) -> dict[str, Measurement]:
+        """The data or pseudo-data, with the Monte Carlo errors of their K-factors at the form's start."""
+        found = self._data()
+        for name, dataset in self.config.datasets.items():
+            with naming(f"datasets.{name}.theory"):
+                if not dataset.theory or not corrections.states_errors(
+                    dataset.theory, self.config.theory.order
+                ):
+                    continue
+            built = self.theory[name]
+            rows = self.components(self.form.mixing, [built])(self.form.at_start()).value[0]
+            found[name] = corrections.with_factor_errors(name, found[name], built.combination, rows)
+        return found
+
+    def _data(self) -> dict[str, Measurement]:
         found = {}
         for name, selected in self.selected.items():
             real = selected.measurement if selected else None

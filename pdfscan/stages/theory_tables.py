@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from pdfscan.data.k_factors import read_factors
 from pdfscan.data.tables import read_flux
 from pdfscan.errors import InputError, naming
 from pdfscan.partons import flavours
@@ -14,15 +13,24 @@ from pdfscan.partons.evolution import Source
 from pdfscan.stages.config import Config, terms
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import first_present, locate, plain
+from pdfscan.stages.corrections import ORDERS, Theory, at_order, check_grid_orders, product
 from pdfscan.stages.grid_tables import grid_blocks, grid_widths, open_grid
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.storage import cached
 from pdfscan.tensors import tensor
 from pdfscan.theory import dis, drell_yan, leptons, neutrino_beam, prompt_photon
 from pdfscan.theory.model import Operation
-from pdfscan.theory.tables import Block, Table, fold_two_hadrons, fold_with_target, luminosity_block
+from pdfscan.theory.operations import Combination, Quotient
+from pdfscan.theory.tables import (
+    Block,
+    Table,
+    below_large_x,
+    check_points,
+    fold_two_hadrons,
+    fold_with_target,
+    luminosity_block,
+)
 
-ORDERS = ("lo", "nlo", "nnlo")
 Kinematics = Mapping[str, np.ndarray]
 #: Settings that only rescale or name a term's rows, and so are no part of its cache key.
 _COSMETIC = {"k_factors", "factor", "label", "bin", "bins", "widths", "grid"}
@@ -39,14 +47,26 @@ class Rows:
     kinematics: Kinematics
     parts: Sequence[int]
 
+    @staticmethod
+    def whole(count: int) -> "Rows":
+        return Rows(np.ones(count, dtype=bool), {}, [count])
+
+    def select(self, rows: slice | np.ndarray) -> "Rows":
+        keep = self.keep[rows]
+        return Rows(keep, {key: column[rows] for key, column in self.kinematics.items()}, [len(keep)])
+
 
 @dataclass(frozen=True)
 class Built:
-    """``widths`` (point,) turn the predictions into integrals over their bins."""
+    """``widths`` (point,) turn the predictions into integrals over their bins.
+
+    ``operation`` is ``combination`` in the form that fits use.
+    """
 
     table: Table
     operation: Operation
     widths: np.ndarray
+    combination: Combination
 
 
 def _columns(kinematics: Kinematics, *names: str) -> list[np.ndarray]:
@@ -65,58 +85,68 @@ class TableBuilder:
     source: Source
     varied: str | None = None
 
-    def build(self, theory: terms.AnyTerm | terms.Combined, rows: Rows | None = None) -> Built:
-        name = theory.operation if isinstance(theory, terms.Combined) else "concatenate"
-        operands = terms.operands(theory)
-        widths = [self._widths(term) for term in operands]
-        joined = name in ("concatenate", "normalised")
+    def build(self, theory: Theory, rows: Rows | None = None) -> Built:
+        """The theory of the data's ``rows`` or, for an observable, of all its own bins."""
+        theory = at_order(theory, self.config.theory.order)
+        check_grid_orders(theory, self.config.theory.order)
         if rows is None:
-            if any(own is None for own in widths):
+            if any(self._widths(term) is None for term in terms.operands(theory)):
                 raise InputError("this process takes its kinematics from data, so it needs a data set")
-            count = sum(len(own) for own in (widths if joined else widths[:1]) if own is not None)
-            rows = Rows(np.ones(count, dtype=bool), {}, [count])
-        parts = (
-            rows.parts if joined and len(rows.parts) == len(operands) else [len(rows.keep)] * len(operands)
-        )
-        full = [np.ones(size) if own is None else own for own, size in zip(widths, parts)]
-        sizes = [len(own) for own in full]
-        total = sum(sizes) if joined else sizes[0]
-        if total != len(rows.keep):
-            if total != rows.keep.sum():
-                cut = f" ({rows.keep.sum()} after cuts)" if not rows.keep.all() else ""
-                raise InputError(
-                    f"the theory has {total} bins, but the data have {len(rows.keep)} points{cut}"
-                )
-            rows = Rows(
-                rows.keep[rows.keep],
-                {key: column[rows.keep] for key, column in rows.kinematics.items()},
-                [total],
-            )
-        if not joined and any(
-            size != total for size in (sizes[:1] if name == "ratio" and sizes[1] == 1 else sizes)
-        ):
-            raise InputError(f"the operands have different numbers of bins: {sizes}")
+            rows = Rows.whole(len(self._all_widths(theory, Rows.whole(0))))
+        tables, combination, widths = self._node(theory, rows)
+        table = Table.concatenate(tables)
+        return Built(table, Operation(len(table), combination.steps()), widths, combination)
 
-        tables = []
-        for term, start, size in zip(operands, np.cumsum([0, *sizes]) * joined, sizes):
-            span = slice(start, start + size)
-            keep = (
-                np.ones(size, dtype=bool)
-                if name == "normalised" or (size < total and not joined)
-                else rows.keep[span]
-            )
-            if keep.any():
-                tables.append(
-                    self._scaled(term, keep, {key: column[span] for key, column in rows.kinematics.items()})
+    def _operand_widths(self, theory: terms.Combined, rows: Rows) -> list[np.ndarray]:
+        """Operands that follow each other describe one file each, if there are as many files."""
+        if theory.joins and len(rows.parts) == len(theory.operands):
+            return [self._all_widths(one, Rows.whole(size)) for one, size in zip(theory.operands, rows.parts)]
+        return [self._all_widths(one, rows) for one in theory.operands]
+
+    def _all_widths(self, theory: Theory, rows: Rows) -> np.ndarray:
+        """The widths of all bins, before cuts. Points of the data have the width 1."""
+        if isinstance(theory, terms.Combined):
+            widths = self._operand_widths(theory, rows)
+            return np.concatenate(widths) if theory.joins else widths[0]
+        own = self._widths(theory)
+        return np.ones(len(rows.keep)) if own is None else own
+
+    def _node(self, theory: Theory, rows: Rows) -> tuple[list[Table], Combination, np.ndarray]:
+        """The tables of a term or an operation, how their rows combine, and the widths of the kept bins."""
+        widths, uncut = self._all_widths(theory, rows), rows.keep
+        if len(widths) != len(uncut):
+            if len(widths) != uncut.sum():
+                cut = f" ({uncut.sum()} after cuts)" if not uncut.all() else ""
+                raise InputError(
+                    f"the theory has {len(widths)} bins, but the data have {len(uncut)} points{cut}"
                 )
-        own = np.concatenate(full) if joined else full[0]
-        operation = Operation.named(name, [len(table) for table in tables], tensor(own))
-        if name == "normalised" and operation.numerator is not None and operation.denominator is not None:
-            kept = np.flatnonzero(rows.keep).tolist()
-            operation = replace(
-                operation, numerator=operation.numerator[:, kept], denominator=operation.denominator[:, kept]
-            )
-        return Built(Table.concatenate(tables), operation, own[rows.keep])
+            rows = rows.select(uncut)
+        if not isinstance(theory, terms.Combined):
+            table, errors = self._scaled(theory, rows.keep, rows.kinematics)
+            return [table], Combination(tensor(errors)), widths[rows.keep]
+        nodes = [self._node(*operand) for operand in self._operand_rows(theory, rows)]
+        parts, quotient = [part for _, part, _ in nodes], None
+        if theory.operation != "concatenate":
+            quotient = Quotient.named(theory.operation, [len(part) for part in parts], tensor(widths))
+            if theory.operation == "normalised":
+                quotient = quotient.select(np.flatnonzero(rows.keep).tolist())
+        factors, errors = product(theory, uncut)
+        combination = Combination(tensor(errors), parts, quotient).scaled(tensor(factors))
+        return [table for own, _, _ in nodes for table in own], combination, widths[rows.keep]
+
+    def _operand_rows(self, theory: terms.Combined, rows: Rows) -> list[tuple[Theory, Rows]]:
+        """The operands that are needed, each with its rows. A spectrum is normalised to all its bins, cut or not."""
+        sizes = [len(own) for own in self._operand_widths(theory, rows)]
+        if theory.joins:
+            if theory.operation == "normalised":
+                rows = replace(rows, keep=np.ones_like(rows.keep))
+            shares = [rows.select(slice(*span)) for span in pairwise(np.cumsum([0, *sizes]))]
+            return [(one, own) for one, own in zip(theory.operands, shares) if own.keep.any()]
+        if theory.operation == "ratio" and sizes[1] == 1 < sizes[0]:
+            return list(zip(theory.operands, [rows, Rows.whole(1)]))
+        if len(set(sizes)) > 1:
+            raise InputError(f"the operands have different numbers of bins: {sizes}")
+        return [(one, rows) for one in theory.operands]
 
     def _widths(self, term: terms.AnyTerm) -> np.ndarray | None:
         """The widths of a term's own bins; None if its rows are those of the data."""
@@ -138,29 +168,22 @@ class TableBuilder:
             return np.ones(len(term.edges) - 1)
         return np.ones(1) if isinstance(term, terms.Inclusive) else None
 
-    def _scaled(self, term: terms.AnyTerm, keep: np.ndarray, kinematics: Kinematics) -> Table:
-        factors = np.full(int(keep.sum()), term.factor)
-        every = keep
+    def _scaled(
+        self, term: terms.AnyTerm, keep: np.ndarray, kinematics: Kinematics
+    ) -> tuple[Table, np.ndarray]:
+        """The kept rows of a term times its factors, and the relative errors of these."""
         if isinstance(term, terms.Grid):
             sizes = [len(own) for own in grid_widths(term)]
             every = np.isin(np.arange(sum(sizes)), np.array(term.bins or range(sum(sizes)))[keep])
+            factors, errors = product(term, keep, every)
             factors /= np.repeat(term.widths or [1.0] * len(sizes), sizes)[every]
             parts = zip(term.grid, np.split(every, np.cumsum(sizes)[:-1]))
             table = Table.concatenate([self._grid(term, name, own) for name, own in parts if own.any()])
         else:
+            factors, errors = product(term, keep)
             needed = {key: column[keep] for key, column in kinematics.items()}
             table = self._cached(term, [needed, keep], lambda: self._process(term, keep, needed))
-        for name in term.k_factors:
-            values = read_factors(locate(name))
-            if len(keep) == 1 < len(values) and np.ptp(values) == 0:
-                values = values[:1]
-            masks = [mask for mask in (every, keep, keep[keep]) if len(mask) == len(values)]
-            if not masks:
-                raise InputError(f"{name} has {len(values)} factors for {len(keep)} bins")
-            if not values[masks[0]].all():
-                raise InputError(f"{name} has no factor (zero) for a point that passes the cuts")
-            factors *= values[masks[0]]
-        return table.scaled(factors)
+        return table.scaled(factors), errors
 
     def _target(self, term: terms.AnyTerm) -> PdfInput | None:
         name = term.target if isinstance(term, terms.TwoHadrons) else None
@@ -173,7 +196,15 @@ class TableBuilder:
         settings = {key: value for key, value in plain(term, True).items() if key not in _COSMETIC}
         scheme = self.config.theory.heavy_quarks if isinstance(term, terms.Dis | terms.NeutrinoBeam) else None
         hadrons = [self.config.parametrisation.hadron, plain(self._target(term), True), self._varies(term)]
-        key = [settings, rows, self.source.key, scheme, self.config.theory.order, hadrons]
+        key = [
+            settings,
+            rows,
+            self.source.key,
+            scheme,
+            self.config.theory.order,
+            self.config.theory.mz,
+            hadrons,
+        ]
         return Table.from_arrays(cached("tables", key, lambda: compute().to_arrays()))
 
     def _grid(self, term: terms.Grid, name: str, keep: np.ndarray) -> Table:
@@ -191,6 +222,9 @@ class TableBuilder:
     def _fold(
         self, term: terms.AnyTerm, blocks: Iterable[Block], rows: int, one_hadron: bool = False
     ) -> Table:
+        # A pion's valence falls only linearly towards x = 1, which the x grid follows much further.
+        if self.config.parametrisation.hadron == "proton":
+            blocks = below_large_x(blocks, 1 if self._target(term) else 2)
         if one_hadron:
             return fold_with_target(blocks, rows, self.source, None)
         if (entry := self._target(term)) is None:
@@ -232,7 +266,7 @@ class TableBuilder:
             )
         if isinstance(term, terms.Leptons):
             selection = leptons.Selection(
-                term.process, term.sqrt_s, term.variable, term.pt_min, term.eta, term.mass
+                term.process, term.sqrt_s, term.variable, term.pt_min, term.eta, term.mass, source.qcd.z_mass
             )
             return self._fold(term, leptons.blocks(selection, term.edges), len(keep)).select(keep)
         if isinstance(term, terms.Inclusive):
@@ -268,6 +302,7 @@ def _fixed_target_blocks(
         return
     channels, alpha = channels @ flavours.nucleon(term.proton_fraction), 1 / term.inverse_alpha
     binned = term.quantity == "tau_xf_bins"
+    alpha_s = np.zeros_like if term.order == "lo" else source.alpha_s
     columns = _columns(
         kinematics, *(("sqrt_tau_low", "sqrt_tau_high", "xf_low", "xf_high") if binned else ("m2", "y"))
     )
@@ -276,17 +311,14 @@ def _fixed_target_blocks(
         if binned:
             masses = (max(point[0] * sqrt_s, term.mass_min), point[1] * sqrt_s)
             unit = (masses[1] - masses[0]) / (point[1] - point[0])
-            for q, weights in drell_yan.bin_blocks(
-                masses, (point[2], point[3]), sqrt_s, alpha, source.alpha_s
-            ):
+            for q, weights in drell_yan.bin_blocks(masses, (point[2], point[3]), sqrt_s, alpha, alpha_s):
                 yield luminosity_block(row, q, unit * weights, channels)
         else:
             mass = np.sqrt(point[0])
             y = np.arcsinh(np.sinh(point[1]) * mass / np.hypot(mass, term.mean_pt))
             if not 0 < mass * np.exp(abs(y)) < sqrt_s:
                 raise InputError(f"point {row} (counted from 0) lies outside the phase space")
+            check_points(mass * np.exp(abs(y)) / sqrt_s)
             unit = {"m_y": 1, "s_tau_y": sqrt_s**3, "m3_y": mass**3}[term.quantity]
-            weights = drell_yan.channel_weights(
-                mass, sqrt_s, y, False, alpha, source.alpha_s(np.array([mass]))[0]
-            )
+            weights = drell_yan.channel_weights(mass, sqrt_s, y, False, alpha, alpha_s(np.array([mass]))[0])
             yield luminosity_block(row, mass, unit * weights, channels)

@@ -1,7 +1,6 @@
 """Masses in GeV, couplings and unit conversions."""
 
 MW = 80.377
-MZ = 91.1876
 MTOP = 173.0
 MHIGGS = 125.0
 SIN2_THETA_W = 0.23122

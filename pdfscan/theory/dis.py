@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 from pdfscan.data.measurement import NUCLEON_MASS
+from pdfscan.errors import InputError
 from pdfscan.partons import flavours
 from pdfscan.partons.evolution import Source
 from pdfscan.tensors import tensor
 from pdfscan.theory.constants import FERMI, MW, PB_GEV2
 from pdfscan.theory.structure_functions import BOTTOM, CHARM, StructureFunctions
-from pdfscan.theory.tables import Linear, Table, check_x
+from pdfscan.theory.tables import Linear, Table, check_points
 
 _POINTS_AT_ONCE = 500
+_STRUCTURE_FUNCTIONS = ("f2", "fl", "xf3")
 #: The sign of xF3 in the cross section, and the charge of the W that the hadron absorbs.
 _LEPTONS = {"e-": (1, -1), "e+": (-1, 1), "nu": (1, 1), "nubar": (-1, -1), "average": (0, 0)}
 
@@ -34,8 +36,8 @@ class Reaction:
 
 def mixture(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The factors (point, 3) of F2, FL and xF3."""
-    if reaction.quantity in ("f2", "fl", "xf3"):
-        return np.tile(np.eye(3)[("f2", "fl", "xf3").index(reaction.quantity)], (len(x), 1))
+    if reaction.quantity in _STRUCTURE_FUNCTIONS:
+        return np.tile(np.eye(3)[_STRUCTURE_FUNCTIONS.index(reaction.quantity)], (len(x), 1))
     y_plus, y_minus = 1 + (1 - y) ** 2, 1 - (1 - y) ** 2
     if reaction.quantity == "reduced":
         norm = 1 / y_plus if reaction.current != "cc" else np.full_like(y, 1 / 4)
@@ -56,9 +58,10 @@ def weights(
     functions = StructureFunctions(source, x, np.sqrt(q2), scale, reaction.order, reaction.massive)
     if reaction.current == "cc":
         parts = functions.charged(_LEPTONS[reaction.lepton][1], reaction.heavy == "charm")
+    elif reaction.heavy:
+        parts = functions.tagged(CHARM if reaction.heavy == "charm" else BOTTOM, reaction.current == "nc")
     else:
-        quarks = {None: (1, 2, 3, CHARM, BOTTOM), "charm": (CHARM,), "bottom": (BOTTOM,)}[reaction.heavy]
-        parts = functions.neutral(quarks, reaction.current == "nc")
+        parts = functions.neutral((1, 2, 3, CHARM, BOTTOM), reaction.current == "nc")
     return flavours.nucleon(reaction.proton_fraction) @ np.einsum("ps,psfn->pfn", factors, parts)
 
 
@@ -75,5 +78,12 @@ def fold(
 
 
 def table(reaction: Reaction, source: Source, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> Table:
-    x_min = check_x(float(x.min()))
+    """``y`` is used only by cross sections."""
+    x_min = check_points(x)
+    if reaction.quantity not in _STRUCTURE_FUNCTIONS:
+        # On a target at rest, the lepton's scattering angle is real only if 1 - y >= (M x y / Q)^2.
+        room = 1 - y - (NUCLEON_MASS * x * y) ** 2 / q2 * (reaction.quantity != "reduced")
+        if len(bad := np.flatnonzero((y <= 0) | (room < 0))):
+            point = f"x = {x[bad[0]]:g}, Q2 = {q2[bad[0]]:g}, y = {y[bad[0]]:g}"
+            raise InputError(f"the point {point} lies outside the phase space, where 0 < y <= 1")
     return Table([Linear(fold(reaction, source, x, q2, np.sqrt(q2), mixture(reaction, x, q2, y)))], x_min)

@@ -10,14 +10,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from pdfscan.errors import InputError
 from pdfscan.partons import flavours, xgrid
 from pdfscan.theory.constants import FERMI, PB_GEV2
 from pdfscan.theory.tables import Block, luminosity_block, node_weights
 
-#: Pole masses and widths.
-_W, _Z = (80.352, 2.084), (91.1535, 2.4943)
-_SIN2 = 1 - (_W[0] / _Z[0]) ** 2
-_ALPHA = np.sqrt(2) * FERMI * _W[0] ** 2 * _SIN2 / np.pi
+#: The W's pole mass and width, and the Z's width.
+_W, _Z_WIDTH = (80.352, 2.084), 2.4943
+#: Z masses are quoted for a running width. The pole of a fixed width lies lower by Gamma^2 / 2M.
+_Z_POLE_SHIFT = 0.0341
 
 
 @dataclass(frozen=True)
@@ -33,31 +34,45 @@ class Selection:
     pt: float
     eta: tuple[float, float]
     mass: tuple[float, float]
+    mz: float
+
+    def __post_init__(self) -> None:
+        if self.sin2 <= 0:
+            raise InputError(f"theory.mz = {self.mz:g} GeV must lie above the W's mass")
+
+    @property
+    def resonance(self) -> tuple[float, float]:
+        """The boson's pole mass and width."""
+        return (self.mz - _Z_POLE_SHIFT, _Z_WIDTH) if self.boson == "z" else _W
+
+    @property
+    def sin2(self) -> float:
+        """The squared sine of the weak mixing angle."""
+        return 1 - (_W[0] / (self.mz - _Z_POLE_SHIFT)) ** 2
 
 
 def _pairs(*pairs: tuple[str, str]) -> np.ndarray:
     return np.sum([np.outer(flavours.vector(**{a: 1}), flavours.vector(**{b: 1})) for a, b in pairs], 0)
 
 
-def _couplings(boson: str, mass: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _couplings(selection: Selection, mass: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each kind of quark: its channel, and the squared amplitudes of (1 + cos)^2 and (1 - cos)^2.
 
     The angle lies between the quark and the charged lepton (the negative one of a pair).
     """
-    pole, width = _Z if boson == "z" else _W
+    boson, sin2, (pole, width) = selection.boson, selection.sin2, selection.resonance
     propagator = mass**2 / (mass**2 - pole**2 + 1j * pole * width)
     if boson != "z":
-        square = np.abs(propagator / (2 * _SIN2)) ** 2
+        square = np.abs(propagator / (2 * sin2)) ** 2
         if boson == "w+":
             return [(_pairs(("u", "dbar"), ("c", "sbar")), 0 * square, square)]
         return [(_pairs(("d", "ubar"), ("s", "cbar")), square, 0 * square)]
     kinds = []
     for names, charge in (("uc", 2 / 3), ("dsb", -1 / 3)):
-        quark = np.array([np.sign(charge) / 2, 0]) - charge * _SIN2
-        lepton = np.array([-0.5, 0]) + _SIN2
+        quark = np.array([np.sign(charge) / 2, 0]) - charge * sin2
+        lepton = np.array([-0.5, 0]) + sin2
         squares = (
-            np.abs(np.multiply.outer(np.outer(quark, lepton), propagator) / (_SIN2 * (1 - _SIN2)) - charge)
-            ** 2
+            np.abs(np.multiply.outer(np.outer(quark, lepton), propagator) / (sin2 * (1 - sin2)) - charge) ** 2
         )
         channel = _pairs(*((name, name + "bar") for name in names))
         kinds.append((channel, squares[0, 0] + squares[1, 1], squares[0, 1] + squares[1, 0]))
@@ -101,16 +116,17 @@ def _weights(selection: Selection, mass: float, low: float, high: float) -> tupl
         sign * np.diff((1 + sign * np.tanh([below, above])) ** 3, axis=0)[0] / 3 for sign in (1, -1)
     )
     rows, channels = [], []
-    for channel, same, opposite in _couplings(selection.boson, np.array(mass)):
+    for channel, same, opposite in _couplings(selection, np.array(mass)):
         rows += [same * along + opposite * against, same * against + opposite * along]
         channels += [channel, channel.T]
-    norm = np.pi * _ALPHA**2 / (24 * mass**2) * 2 / mass * PB_GEV2
+    alpha = np.sqrt(2) * FERMI * _W[0] ** 2 * selection.sin2 / np.pi
+    norm = np.pi * alpha**2 / (24 * mass**2) * 2 / mass * PB_GEV2
     return node_weights(np.exp(y - reach), np.exp(-y - reach), norm * dy * np.array(rows)), np.array(channels)
 
 
 def blocks(selection: Selection, edges: list[float]) -> Iterator[Block]:
     """The cross section in pb in each bin, divided by its width."""
-    pole, width = _Z if selection.boson == "z" else _W
+    pole, width = selection.resonance
     lightest, heaviest = max(selection.mass[0], 2 * selection.pt), min(selection.mass[1], selection.sqrt_s)
     for row, (low, high) in enumerate(pairwise(edges)):
         in_mass = selection.variable == "mass"

@@ -6,6 +6,8 @@ differ only in that vector, so both share everything after it.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -14,6 +16,7 @@ from pdfscan.jet import Jet, bilinear, concatenate
 from pdfscan.partons import xgrid
 from pdfscan.partons.form import State
 from pdfscan.tensors import eye, indices, zeros
+from pdfscan.theory.operations import Quotient
 from pdfscan.theory.tables import Bilinear, Linear, Table
 
 #: The time that one more block of a matrix takes, in matrix entries.
@@ -70,40 +73,26 @@ def exact_components(table: Table, mixing: Tensor | None) -> Components:
 
 @dataclass(frozen=True)
 class Operation:
-    """How one set's ``components`` become its predictions.
+    """How one set's ``components`` become its predictions: through ``steps``, one after the other.
 
-    ``numerator`` and ``denominator`` are maps (component, point); None is the identity and 1.
-    Each theory parameter c in ``factors`` multiplies the points by 1 + linear c + quadratic c^2.
+    Each theory parameter c in ``factors`` then multiplies the points by 1 + linear c + quadratic c^2.
     """
 
     components: int
-    numerator: Tensor | None = None
-    denominator: Tensor | None = None
+    steps: Sequence[Quotient] = ()
     factors: Mapping[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     @property
     def points(self) -> int:
-        return self.components if self.numerator is None else self.numerator.shape[1]
+        return self.steps[-1].numerator.shape[1] if self.steps else self.components
 
     @property
     def is_identity(self) -> bool:
-        return self.numerator is None and not self.factors
+        return not self.steps and not self.factors
 
-    @staticmethod
-    def named(name: str, sizes: Sequence[int], widths: Tensor) -> "Operation":
-        """An operation on operands of ``sizes``. A ratio's denominator may be a single number."""
-        total, first = sum(sizes), sizes[0]
-        if name == "concatenate":
-            return Operation(total)
-        identity = eye(total)
-        if name == "sum":
-            return Operation(total, eye(first).repeat(len(sizes), 1))
-        if name == "normalised":
-            return Operation(total, identity, widths[:, None].expand(total, total))
-        top, bottom = identity[:, :first], identity[:, first:].expand(total, first)
-        return (
-            Operation(total, top, bottom) if name == "ratio" else Operation(total, top - bottom, top + bottom)
-        )
+    @property
+    def is_linear(self) -> bool:
+        return not self.factors and all(step.denominator is None for step in self.steps)
 
 
 class _Banded:
@@ -144,21 +133,25 @@ class Predictor:
         self.components, self.operations = components, operations
         self.sizes = [operation.points for operation in operations]
         self._varies = components.readout.ndim == 3
-        tops, bottoms = [], []
-        for operation, own in zip(
-            operations, components.readout.split([one.components for one in operations], -1)
-        ):
-            tops.append(own if operation.numerator is None else own @ operation.numerator)
-            bottoms.append(0 * tops[-1] if operation.denominator is None else own @ operation.denominator)
-        derived = [self._varies or one.denominator is not None or bool(one.factors) for one in operations]
+        # Each set's first step is folded into the readout. Only nested quotients have later ones.
+        readouts = components.readout.split([one.components for one in operations], -1)
+        first = [
+            one.steps[0].after(own) if one.steps else Quotient(own) for one, own in zip(operations, readouts)
+        ]
+        derived = [self._varies or not one.is_linear for one in operations]
         chosen = [k for k, flag in enumerate(derived) if flag]
-        self._top = _Banded([tops[k] for k in chosen]) if chosen else None
+        self._top = _Banded([first[k].numerator for k in chosen]) if chosen else None
         self._bottom = None
-        if any(operation.denominator is not None for operation in operations):
-            self._bottom = _Banded([bottoms[k] for k in chosen])
+        if any(step.denominator is not None for step in first):
+            self._bottom = _Banded([first[k].divisor for k in chosen])
             self._no_bottom = torch.cat(
-                [zeros(self.sizes[k]) + (operations[k].denominator is None) for k in chosen]
+                [
+                    operations[k].steps[0].undivided if operations[k].steps else zeros(self.sizes[k]) + 1
+                    for k in chosen
+                ]
             )
+        starts = [0, *accumulate(first[k].numerator.shape[-1] for k in chosen)]
+        self._later = [(slice(*span), operations[k].steps[1:]) for k, span in zip(chosen, pairwise(starts))]
         self._factors = {
             name: [
                 torch.cat(
@@ -171,7 +164,13 @@ class Predictor:
         is_derived = indices(derived).bool().repeat_interleave(indices(self.sizes))
         placed = zeros(int(is_derived.sum()), len(is_derived))
         placed[torch.arange(len(placed)), is_derived.nonzero()[:, 0]] = 1
-        self.matrix = placed if self._varies else torch.cat([torch.cat(tops, -1) * ~is_derived, placed])
+        self.matrix = placed
+        if not self._varies:
+            linear = [
+                zeros(len(components.readout), size) if flag else step.numerator
+                for step, size, flag in zip(first, self.sizes, derived)
+            ]
+            self.matrix = torch.cat([torch.cat(linear, -1), placed])
 
     def features(self, state: State, variant: Tensor | None = None) -> Jet:
         """``variant`` (row,) picks each row's variant of the tables, where they have variants."""
@@ -181,6 +180,10 @@ class Predictor:
         derived = self._top(hidden, variant)
         if self._bottom is not None:
             derived = derived / (self._bottom(hidden, variant) + self._no_bottom)
+        if any(steps for _, steps in self._later):
+            derived = concatenate(
+                [reduce(lambda values, step: step(values), steps, derived[own]) for own, steps in self._later]
+            )
         for name, (linear, quadratic) in self._factors.items():
             c = state.parameter([name])
             derived = derived * (c @ linear[None] + (c * c) @ quadratic[None] + 1)

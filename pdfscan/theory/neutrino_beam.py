@@ -14,7 +14,7 @@ from pdfscan.errors import InputError
 from pdfscan.partons import xgrid
 from pdfscan.partons.evolution import Source
 from pdfscan.theory import dis
-from pdfscan.theory.tables import Linear, Table
+from pdfscan.theory.tables import Linear, Table, check_points
 
 _STEPS_PER_FLUX_BIN, _Q2_POINTS = 8, 24
 
@@ -45,6 +45,7 @@ def table(
         x_low = max(x_low, beam.q2_min / s.max(initial=1e-9))
         if not x_low < x_high <= 1:
             raise InputError(f"the bin that ends at x = {x_high:g}, E = {high:g} GeV has no phase space")
+        lowest = min(lowest, check_points(x_low))
         u, du = xgrid.gauss_legendre(int(4 + 3 * np.log(x_high / x_low)))
         v, dv = xgrid.gauss_legendre(_Q2_POINTS)
         x = np.repeat(x_low * (x_high / x_low) ** u, len(v))
@@ -59,5 +60,4 @@ def table(
         factors = np.einsum("p,pe,pes->ps", measure, allowed * y * (rate * energy)[inside], factors)
         scale = np.maximum(np.sqrt(q2), source.qcd.q_min)
         rows.append(dis.fold(reaction, source, x, q2, scale, factors).sum(0))
-        lowest = min(lowest, x_low)
     return Table([Linear(torch.stack(rows))], lowest)

@@ -16,17 +16,23 @@ from pdfscan.partons.form import State
 from pdfscan.tensors import indices, tensor, zeros
 from pdfscan.theory.expressions import Formula, leaves, substitute, subtracts
 from pdfscan.theory.model import exact_components
-from pdfscan.theory.tables import Linear, Table
+from pdfscan.theory.tables import Linear, Table, check_points
 
 
 @dataclass(frozen=True)
 class Density:
-    """xf(x, q) of a sum of flavours or, without ``x``, the integral of x^power f."""
+    """xf(x, q) of a sum of flavours or, without ``x``, the integral of x^power f above ``x_min``."""
 
     flavours: tuple[float, ...]
     q: float
     x: float | None = None
     power: float = 1.0
+    x_min: float = xgrid.X_MIN
+
+    @property
+    def reach(self) -> float:
+        """The smallest x that matters. From power 1 on, a moment hardly depends on small x."""
+        return self.x or (self.x_min if self.power < 1 else 1.0)
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,7 @@ class Observables:
     def _prepare(self, atoms: list[Hashable]) -> list[Hashable]:
         """Set up the parts that compute the leaves, and return the leaves in their order."""
         densities = [atom for atom in atoms if isinstance(atom, Density)]
-        self.x_min = min((atom.x or 1.0 for atom in densities), default=1.0)
+        self.x_min = min((atom.reach for atom in densities), default=1.0)
         at_q0 = self._mixing is not None
         direct = {
             a: a.x for a in densities if at_q0 and a.x and abs(a.q / self._source.qcd.q0 - 1) < SAME_SCALE
@@ -100,7 +106,11 @@ class Observables:
                 matrix[:, x.index(at), column] = tensor(atom.flavours) @ self._mixing
             self._parts.append(lambda state: state.shapes(x) @ matrix.flatten(0, 1))
         if evolved:
-            nodes = [xgrid.weights(np.array(a.x)) if a.x else xgrid.moment_weights(a.power) for a in evolved]
+            check_points(np.array([atom.x or xgrid.X_MIN for atom in evolved]))
+            nodes = [
+                xgrid.weights(np.array(a.x)) if a.x else xgrid.moment_weights(a.power, a.x_min)
+                for a in evolved
+            ]
             weights = tensor(np.array([np.outer(atom.flavours, own) for atom, own in zip(evolved, nodes)]))
             table = Table(
                 [Linear(self._source.pull_back(weights, np.array([a.q for a in evolved])))], self.x_min

@@ -3,7 +3,8 @@
 Massless coefficients come from HOPPET. With ``massive``, charm and bottom follow S-ACOT-chi (Guzzi et al.,
 arXiv:1108.5112): exact massive terms, less what the heavy-quark PDF resums, and all other terms massless but
 evaluated at the rescaled variable chi. Masses are exact to order alpha_s^2 in neutral currents, and to order
-alpha_s in charged ones. Always mu_R = mu_F = Q.
+alpha_s in charged ones. Always mu_R = mu_F = Q. As in the CTEQ-TEA program, it is F / x that is rescaled in
+neutral currents, while the charged current's leading term is exact: F2 = 2 chi s(chi).
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pdfscan.partons.evolution import Source
 from pdfscan.partons.flavours import CHARGES, GLUON, PIDS
 from pdfscan.partons.hoppet_tables import tabulate
 from pdfscan.theory import heavy_pairs, massive
-from pdfscan.theory.constants import MZ, SIN2_CABIBBO, SIN2_THETA_W
+from pdfscan.theory.constants import SIN2_CABIBBO, SIN2_THETA_W
 
 F2_FL, F3 = slice(0, 2), 2
 CHARM, BOTTOM = 4, 5
@@ -76,27 +77,34 @@ class StructureFunctions:
     def _empty(self) -> np.ndarray:
         return np.zeros((len(self.x), 3, len(PIDS), xgrid.SIZE))
 
-    def neutral(self, quarks: tuple[int, ...], with_z: bool) -> np.ndarray:
-        """The parts where the photon (and the Z) couples to ``quarks``, for an unpolarised electron."""
-        total, light = self._empty(), self._massless(self.x)
-        propagator = with_z * self.q**2 / (self.q**2 + MZ**2) / (4 * SIN2_THETA_W * (1 - SIN2_THETA_W))
+    def _couplings(self, quark: int, with_z: bool) -> np.ndarray:
+        """The squared charge (point, structure function, 1) of a quark, for an unpolarised electron."""
+        propagator = self.q**2 / (self.q**2 + self.source.qcd.z_mass**2) if with_z else 0 * self.q
+        propagator = propagator / (4 * SIN2_THETA_W * (1 - SIN2_THETA_W))
         v_e, a_e = -0.5 + 2 * SIN2_THETA_W, -0.5
+        charge = CHARGES[GLUON + quark]
+        a_q = np.sign(charge) / 2
+        v_q = a_q - 2 * charge * SIN2_THETA_W
+        even = (
+            charge**2
+            - 2 * charge * v_e * v_q * propagator
+            + (v_e**2 + a_e**2) * (v_q**2 + a_q**2) * propagator**2
+        )
+        odd = -2 * charge * a_e * a_q * propagator + 4 * v_e * a_e * v_q * a_q * propagator**2
+        return np.stack([even, even, odd], 1)[:, :, None]
+
+    def neutral(self, quarks: tuple[int, ...], with_z: bool) -> np.ndarray:
+        """The parts where the photon (and the Z) couples to ``quarks``."""
+        total, light = self._empty(), self._massless(self.x)
         for quark in quarks:
-            charge = CHARGES[GLUON + quark]
-            a_q = np.sign(charge) / 2
-            v_q = a_q - 2 * charge * SIN2_THETA_W
-            even = (
-                charge**2
-                - 2 * charge * v_e * v_q * propagator
-                + (v_e**2 + a_e**2) * (v_q**2 + a_q**2) * propagator**2
-            )
-            odd = -2 * charge * a_e * a_q * propagator + 4 * v_e * a_e * v_q * a_q * propagator**2
-            coupling = np.stack([even, even, odd], 1)[:, :, None]
+            coupling = self._couplings(quark, with_z)
             on = coupling * (self._active >= quark)[:, None, None]
             kernels = light
             if self.massive and quark >= CHARM:
                 mass2 = self._mass2(quark)
                 chi = self.x * (1 + 4 * mass2)
+                # The scheme rescales F / x: the leading term is x c(chi), and our weights act on chi c(chi).
+                on = on * (self.x / chi)[:, None, None]
                 kernels = self._massless(chi)
                 kernels["gluon"][1] = 0
                 kernels["gluon"][1, :, 0] = -2 * self._resummed(quark, chi)
@@ -113,6 +121,20 @@ class StructureFunctions:
                 total[:, F3, GLUON + sign * quark] += sign * minus[:, F3]
             total += singlet[:, :, None] * _QUARKS
             total[:, :, GLUON] += gluon
+        return total
+
+    def tagged(self, heavy: int, with_z: bool) -> np.ndarray:
+        """Events with the quark ``heavy`` in the final state, which is what experiments count.
+
+        Beside the boson's coupling to that quark, a struck lighter quark can radiate the pair at order
+        alpha_s^2. That term has no massless limit, so the massless scheme leaves it out.
+        """
+        total = self.neutral((heavy,), with_z)
+        if self.massive and self.order > 1:
+            radiated = self._powers[2] * heavy_pairs.radiated(self.x, self._mass2(heavy))
+            for quark in range(1, heavy):
+                share = self._couplings(quark, with_z) * radiated
+                total[:, :, [GLUON - quark, GLUON + quark]] += share[:, :, None]
         return total
 
     def charged(self, charge: int, charm_only: bool) -> np.ndarray:

@@ -4,6 +4,7 @@
 hadrons are bilinear, and are stored as a small core between two projections (a Tucker form).
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -22,6 +23,8 @@ from pdfscan.tensors import array, indices, tensor, zeros
 #: Root-mean-square error of the compression, relative to a bin, over the smooth PDFs of ``Source.typical``.
 COMPRESSION = 2e-6
 _ROWS_PER_CORE = 200
+#: The largest share of a bin that may come from x above ``xgrid.X_MAX``, where PDFs are right to a few per cent.
+_LARGE_X_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -129,13 +132,45 @@ def luminosity_block(row: int, q: float, weights: np.ndarray, channels: np.ndarr
 
 def node_weights(x1: np.ndarray, x2: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Spread ``weights`` (channel, point) on xf(x1) xf(x2) over the x grid: (channel, node, node)."""
+    check_x(np.minimum(x1, x2)[weights.any(0) & (np.maximum(x1, x2) < 1)])
     return xgrid.weights(x1).T @ (weights[:, :, None] * xgrid.weights(x2))
 
 
-def check_x(x_min: float) -> float:
-    if x_min < xgrid.X_MIN * (1 - 1e-9):
+def check_x(x: np.ndarray | float) -> float:
+    """The smallest of the momentum fractions ``x``, which must not lie below the x grid."""
+    if (x_min := float(np.min(x, initial=1.0))) < xgrid.X_MIN * (1 - 1e-9):
         raise InputError(f"needs PDFs at x = {x_min:.3g}, below the x grid's limit of {xgrid.X_MIN:g}")
     return x_min
+
+
+def check_points(x: np.ndarray | float) -> float:
+    """The same for PDFs or structure functions at single points, which also have an upper limit."""
+    if (x_max := float(np.max(x))) > xgrid.X_MAX:
+        raise InputError(f"needs PDFs at x = {x_max:g}, but evolution is accurate only up to {xgrid.X_MAX:g}")
+    return check_x(x)
+
+
+def below_large_x(blocks: Iterable[Block], sides: int) -> Iterator[Block]:
+    """``blocks`` as they are, refusing at their end a bin that depends on x close to 1.
+
+    Every bin is an integral up to x = 1, so what counts is the share from above ``xgrid.X_MAX`` in the
+    first ``sides`` hadrons, which are evolved protons. It is estimated with xf = (1 - x)^3 for every parton.
+    """
+    totals: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for block in blocks:
+        for k, limit in enumerate((1.0, xgrid.X_MAX)):
+            rates = block.weights
+            for side, x in reversed(list(enumerate(block.x))):
+                xf = (1 - x) ** 3 * (x <= (limit if side < sides else 1.0))
+                rates = np.moveaxis(rates, 2 * side + 1, -1) @ xf
+            totals[block.row][k] += np.abs(rates).sum()
+        yield block
+    for row, (whole, below) in totals.items():
+        if abs(whole - below) > _LARGE_X_SHARE * whole:
+            raise InputError(
+                f"bin {row} (counted from 0, after cuts) depends on PDFs above x = {xgrid.X_MAX:g}, "
+                "where evolution is not accurate"
+            )
 
 
 def _reach(block: Block, side: int) -> float:

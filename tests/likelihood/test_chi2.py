@@ -93,7 +93,8 @@ def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it():
         [chi2(one, theory[span], theory[span]) for one, span in zip(parts, covariance.spans)]
     )
     joint = chi2(join(parts), theory, theory)
-    assert abs(joint - float(own[0].sum())) > 1
+    # The shared errors must move the total by far more than the next comparison allows.
+    assert joint != pytest.approx(float(own[0].sum()), rel=5e-4)
     assert total.tolist() == pytest.approx([joint, float(own[0, 1:].sum()), joint + 2 * float(own[0, 2])])
 
 

@@ -1,15 +1,18 @@
 """Print yadism's massive charm structure functions, order by order, for toy PDFs. Runs in yadism's environment.
 
 Usage: python yadism_charm.py REQUEST_JSON, with `mc`, `points` [[x, Q2]] and `pdfs` {pid: [a, b]} for x^a (1-x)^b.
-The output is {name: [[coefficient of (alpha_s / 4 pi)^k for k = 0, 1, 2]]}.
+The output is {name: [[coefficient of (alpha_s / 4 pi)^k for k = 0, 1, 2]]}, and under `radiated` the pair
+that a struck quark of unit charge and xf = x^a (1-x)^b radiates: [[F2, FL]] at order (alpha_s / 4 pi)^2.
 """
 
 import json
 import sys
 
+import LeProHQ
 import numpy as np
 import yadism
 from eko.interpolation import lambertgrid
+from scipy.integrate import quad
 
 request = json.loads(sys.argv[1])
 grid = lambertgrid(60, 1e-5)
@@ -39,4 +42,18 @@ for current, lepton, names in (("EM", "electron", ["F2", "FL"]), ("CC", "neutrin
             [float((point.orders[(k, 0, 0, 0)][0] * f).sum()) for k in range(3)]
             for point in output[f"{name}_charm"]
         ]
+
+
+def radiated(name, x, q2):
+    """yadism adds the pair's loop to this term, so it is taken from LeProHQ, the library behind yadism's."""
+    xi, (a, b) = q2 / request["mc"] ** 2, request["pdfs"]["3"]
+
+    def integrand(log_z):
+        z = np.exp(log_z)
+        return LeProHQ.dq1(name, "VV", xi, xi * (1 / z - 1) / 4 - 1) * (x / z) ** a * (1 - x / z) ** b
+
+    return 16 * np.pi * xi * quad(integrand, np.log(x), -np.log(1 + 4 / xi), epsrel=1e-5, epsabs=0)[0]
+
+
+result["radiated"] = [[radiated(name, *point) for name in ("F2", "FL")] for point in request["points"]]
 print(json.dumps(result))

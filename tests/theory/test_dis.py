@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from support import oracle, predictions, problem_of
 
+from pdfscan.ensembles.evolved import SetState
 from pdfscan.likelihood.covariance import Covariance
 from pdfscan.partons import flavours, xgrid
 from pdfscan.tensors import tensor
 from pdfscan.theory import dis, heavy_pairs, massive, neutrino_beam
+from pdfscan.theory.structure_functions import BOTTOM, StructureFunctions
 
 TOY = {
     21: (2, -0.1, 5),
@@ -49,6 +51,7 @@ def test_massive_charm_terms_agree_with_yadism():
     points = [[1e-4, 5.0], [1e-3, 30.0], [0.02, 5.0], [0.1, 10.0], [0.3, 40.0], [0.01, 500.0]]
     request = {"mc": 1.3, "points": points, "pdfs": {21: [-0.1, 5], 3: [-0.1, 7]}}
     orders = {key: np.array(values) for key, values in oracle("yadism_charm", request, "yadism").items()}
+    radiated = orders.pop("radiated") / 4
     theirs = {key: values[:, 1] / 2 for key, values in orders.items()}
     (x, q2), nodes = np.transpose(points), xgrid.NODES
     gluon, strange = nodes**-0.1 * (1 - nodes) ** 5, nodes**-0.1 * (1 - nodes) ** 7
@@ -56,18 +59,20 @@ def test_massive_charm_terms_agree_with_yadism():
     from_quarks, from_gluon = massive.single_production(x, 1.69 / q2)
     charged = 2 * (0.97437**2 * from_quarks @ strange + from_gluon @ gluon)
     for k, name in enumerate(("F2", "FL", "F3")):
-        assert charged[:, k] == pytest.approx(theirs[f"CC/{name}"], rel=0.02)
-    assert pytest.approx(np.array([theirs["EM/F2"], theirs["EM/FL"]]), rel=1e-3) == neutral[:, :2].T
+        assert charged[:, k] == pytest.approx(theirs[f"CC/{name}"], rel=0.01)
+    assert pytest.approx(np.array([theirs["EM/F2"], theirs["EM/FL"]]), rel=1e-4) == neutral[:, :2].T
     from_gluon, from_quarks = 4 / 9 * heavy_pairs.exact(x, 1.69 / q2)
     for k, name in enumerate(("EM/F2", "EM/FL")):
         second = (from_gluon @ gluon + from_quarks @ strange)[:, k]
         assert second == pytest.approx(orders[name][:, 2] / 4, rel=0.02)
+    assert (heavy_pairs.radiated(x, 1.69 / q2) @ strange)[:, :2] == pytest.approx(radiated, rel=1e-3)
 
 
 def bottom_f2(evolution, x, q, massive=True):
-    reaction = dis.Reaction("em", "f2", "e-", "bottom", 1.0, 2, massive)
-    table = dis.table(reaction, evolution, x, np.full_like(x, q**2), x)
-    return (table.pieces[0].weights @ toy_input()).numpy()
+    """The part where the photon couples to the bottom quark."""
+    q = np.full_like(x, q)
+    weights = StructureFunctions(evolution, x, q, q, 2, massive).neutral((BOTTOM,), False)[:, 0]
+    return (evolution.pull_back(tensor(weights), q) @ toy_input()).numpy()
 
 
 def test_the_general_mass_scheme_is_massless_far_above_threshold():
@@ -86,16 +91,24 @@ def test_the_step_at_threshold_is_beyond_nnlo():
     assert scaled[0] == pytest.approx(scaled[1], rel=0.2)
 
 
-def test_dis_theory_is_close_to_the_fonll_grids(ct18, reference):
-    problem = problem_of("default")
-    ours, limits = predictions(problem, ct18), {"HERA": 0.01, "BCDMS": 0.01, "NMC": 0.01, "NUTEV": 0.06}
-    compared = [name for name in ours if name.partition("_")[0] in limits and "EAVG" not in name]
-    assert len(compared) == 6
-    for name in compared:
+def test_inclusive_dis_is_close_to_the_fonll_grids(ct18, reference):
+    """The grids have heavier quarks, which matters at low Q, and target-mass corrections, which do at large x."""
+    bcdms = [f"BCDMS_NC_NOTFIXED_{target}_EM-F2" for target in "PD"]
+    limits = {"HERA": (0.07, 0.03), "NMC_NC_NOTFIXED_EM-F2": (0.004, 0.004)} | dict.fromkeys(
+        bcdms, (0.09, 0.01)
+    )
+    problem = problem_of(
+        "default", list(limits), {f"datasets.{name}.theory.quantity": "f2" for name in bcdms}
+    )
+    ours = predictions(problem, ct18)
+    for name, (everywhere, inside) in limits.items():
         theirs = np.concatenate(
             [reference["sets"][part]["predictions"] for part in problem.config.datasets[name].nnpdf]
         )
-        assert np.median(np.abs(ours[name] / theirs - 1)) < limits[name.partition("_")[0]], name
+        x, q2 = map(problem.measurements[name].column, ("x", "q2"))
+        assert (
+            np.abs(ours[name] / theirs - 1) < np.where((q2 > 20) & (x < 0.3), inside, everywhere)
+        ).all(), name
     hera = problem.measurements["HERA"]
     assert (
         Covariance({"HERA": hera}, ours["HERA"])
@@ -106,13 +119,17 @@ def test_dis_theory_is_close_to_the_fonll_grids(ct18, reference):
     )
 
 
-def test_the_neutrino_total_cross_section_is_the_measured_one():
-    """The world average on an isoscalar target is 0.677e-38 cm^2 for each GeV (Particle Data Group)."""
-    problem = problem_of({})
-    beam = neutrino_beam.Beam(np.ones(1), (149.0, 151.0), 0.1, (1.0, 0.0))
+def test_a_neutrino_beam_integrates_the_differential_cross_section(ct18):
+    """Against a plain sum over x and y of the theory that describes CHORUS's data."""
+    evolution, energy = problem_of({}).evolution, 110.0
+    xf = SetState(ct18, evolution.qcd).grid.value[0]
     reaction = dis.Reaction("cc", "neutrino", "nu", None, 0.5, 1, True)
-    table = neutrino_beam.table(
-        reaction, problem.evolution, beam, np.array([[0, 0.05], [0.05, 0.95]]), np.array([[0, 300.0]] * 2)
-    )
-    xf = problem.form.xf(problem.form.start[None], xgrid.NODES)[0, problem.evolution.qcd.inputs].flatten()
-    assert float((table.pieces[0].weights @ xf).sum()) / 150 == pytest.approx(0.677, rel=0.04)
+    beam = neutrino_beam.Beam(np.ones(1), (energy - 0.01, energy + 0.01), 4.0, (1.0, 0.0))
+    table = neutrino_beam.table(reaction, evolution, beam, np.array([[0.1, 0.4]]), np.array([[0, 300.0]]))
+    nodes, widths = xgrid.gauss_legendre(12)
+    x, s = np.repeat(0.1 + 0.3 * nodes, 12), 2 * 0.938 * energy
+    low, high = 4.0 / (s * x), 1 / (1 + 0.938**2 * x / s)
+    y = low + (high - low) * np.tile(nodes, 12)
+    points = (dis.table(reaction, evolution, x, s * x * y, y).pieces[0].weights @ xf).numpy()
+    plain = energy * (0.3 * np.outer(widths, widths).ravel() * (high - low)) @ points
+    assert float(table.pieces[0].weights @ xf) == pytest.approx(plain, rel=0.01)

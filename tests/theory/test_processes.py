@@ -25,12 +25,15 @@ def for_ct18(**observables):
 def test_drell_yan_agrees_with_the_vrap_grids(ct18):
     no_factors = {f"datasets.{name}.theory.k_factors": [] for name in DRELL_YAN[:2]}
     no_factors |= {f"datasets.{DRELL_YAN[2]}.theory.operands.{k}.k_factors": [] for k in (0, 1)}
-    ours, grids = (
-        predictions(problem_of(name, DRELL_YAN, own), ct18)
-        for name, own in (("default", {}), ("global", no_factors))
-    )
-    for name in DRELL_YAN:
-        assert np.median(np.abs(ours[name] / grids[name] - 1)) < 0.005, name
+    # E605's grid is for an isoscalar target, where the experiment's was copper.
+    isoscalar = {f"datasets.{DRELL_YAN[0]}.theory.proton_fraction": 0.5}
+    problem = problem_of("default", DRELL_YAN, isoscalar)
+    ours, grids = predictions(problem, ct18), predictions(problem_of("global", DRELL_YAN, no_factors), ct18)
+    # One mean pT stands for all of E866's bins, which matters most near the end of the phase space.
+    m2, y, sqrt_s = map(problem.measurements[DRELL_YAN[1]].column, ("m2", "y", "sqrts"))
+    e866 = np.where(2 * np.sqrt(m2) * np.sinh(y) / sqrt_s < 0.7, 0.035, 0.14)
+    for name, limit in zip(DRELL_YAN, (0.001, e866, 0.012)):
+        assert (np.abs(ours[name] / grids[name] - 1) < limit).all(), name
 
 
 @pytest.mark.parametrize(("process", "grid"), [("z", "DY"), ("w+", "WP"), ("w-", "WM")])
@@ -54,24 +57,9 @@ def test_higgs_pair_form_factors_have_their_heavy_top_limits(monkeypatch):
     assert (triangle, *f_box, *g_box) == pytest.approx((2 / 3, -2 / 3, -2 / 3, 0, 0), abs=5e-3)
 
 
-def test_higgs_cross_sections_agree_with_published_leading_orders(shared):
-    """The papers' NLO PDFs and CT18NNLO differ by a few per cent in the gluon luminosity.
-
-    0.0131 pb is from arXiv:2201.06586. The others are recalled from arXiv:1608.04798 (hh, mu = m / 2)
-    and arXiv:1504.03446 (ttH, mu = H_T / 2), which were not at hand to check.
-    """
-    published = {
-        ("hh", 13000, 1.0): (0.0131, 0.02),
-        ("hh", 14000, 0.5): (0.01985, 0.05),
-        ("hh", 100000, 0.5): (0.7313, 0.05),
-        ("tth", 13000, 1.0): (0.3617, 0.06),
-        ("tth", 100000, 1.0): (23.57, 0.06),
-    }
-    found = for_ct18(
-        **{f"p{k}": dict(zip(("process", "sqrt_s", "scale"), key)) for k, key in enumerate(published)}
-    )
-    for k, (value, accuracy) in enumerate(published.values()):
-        assert found[f"p{k}"] == pytest.approx(value, rel=accuracy)
+def test_higgs_pairs_agree_with_the_paper(ct18):
+    """arXiv:2201.06586 has 0.0131 pb at LO, with the same PDFs and scale."""
+    assert for_ct18(hh={"process": "hh", "sqrt_s": 13000})["hh"] == pytest.approx(0.0131, abs=5e-5)
 
 
 @pytest.mark.parametrize("sqrt_s", [13000, 100000])
@@ -91,16 +79,15 @@ def test_pion_theory_and_chi2_agree_with_xfitter(shared, fit):
     )
     rows = list(csv.DictReader((folder / "pion_points.csv").read_text().splitlines()))
     ours = problem.predictions(problem.form.start[None])[0]
-    theirs = [
-        float(row[f"th_{fit}"])
-        for name in ("E615", "NA10-194", "NA10-286")
-        for row in rows
-        if row["experiment"] == name
-    ]
+    rows = [row for name in ("E615", "NA10-194", "NA10-286") for row in rows if row["experiment"] == name]
+    theirs, x_f, sqrt_tau = (
+        np.array([float(row[key]) for row in rows]) for key in (f"th_{fit}", "xF_hi", "sqrt_tau_hi")
+    )
+    pion_x = (x_f + np.hypot(x_f, 2 * sqrt_tau)) / 2
     chi2 = float(
         problem.data_term(problem.exact, problem.covariance(ours)).chi2(problem.form.at_start(), None)[0]
     )
-    assert len(ours) == 408 and np.median(np.abs(ours[:280] / theirs - 1)) < 0.003
+    assert len(ours) == 408 and (np.abs(ours[:280] / theirs - 1) < np.where(pion_x < 0.8, 0.025, 0.14)).all()
     assert chi2 == pytest.approx(
-        float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=6
+        float(re.findall(r"[\d.]+", (folder / "fits" / fit / "Results.txt").read_text())[0]), abs=3
     )

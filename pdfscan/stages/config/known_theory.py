@@ -1,21 +1,36 @@
-"""The built-in theory of the ``nnpdf-data`` sets that have one, by their names."""
+"""What the ``nnpdf-data`` sets with a built-in theory measure, and where public K-factors are unreliable.
+
+docs/data.md gives the source of each entry.
+"""
 
 import re
 from typing import Any
 
+from pdfscan.stages.config.base import refuse
 from pdfscan.stages.config.qcd import QcdSettings
 
 _LEPTONS = {"EP": "e+", "EM": "e-", "EAVG": "average", "NU": "nu", "NB": "nubar"}
 #: Protons per nucleon. NuTeV's is that of its steel target.
-_TARGETS = {"P": 1.0, "D": 0.5, "PB": 82 / 208, "FE": 23.403 / 49.618}
+_TARGETS = {"P": 1.0, "D": 0.5, "PB": 82 / 208, "FE": 23.403 / 49.618, "IRON": 26 / 55.85, "CU": 29 / 63.55}
+#: Settings that act on the result of an operation. All others describe its operands.
+_OF_RESULT = {"k_factors", "factor", "label", "bin"}
+#: The cuts that sets get at NNLO when their theory has K-factors, by patterns of their names.
+_UNRELIABLE_FACTORS: dict[str, dict[str, Any]] = {
+    r"LHCB_(DY|WPWM|Z0)_.*[_-]Y": {"keep": {"y": [2.25, 5.0]}},
+    "D0_WPWM_1P96TEV_ASY": {"keep": {"abs_eta": [0.2, 5.0]}},
+    "DYE605_Z0_38P8GEV_DW_PXSEC": {"drop": [70, 88, 106, 118]},
+    "DYE866_Z0_800GEV_PXSEC": {
+        "drop": [101, 113, 124, 125, 126, 137, 138, 148, 149, 150, 160, 161, 162, 172, 173, 183]
+    },
+}
 
 
 def _ratio(top: dict[str, Any], bottom: dict[str, Any]) -> dict[str, Any]:
     return {"operation": "ratio", "operands": [top, bottom]}
 
 
-def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
-    """With ``massive_nnlo``, dimuons get the K-factors for charm-mass effects that nnpdf-data ships."""
+def known_theory(name: str) -> dict[str, Any] | None:
+    """Tables of "F2" that were extracted with R = sigma_L / sigma_T = 0 hold the reduced cross section."""
     dis = {"process": "dis"}
     # The coupling and E866's mean transverse momentum are inferred from NNPDF's grids for these sets.
     drell_yan = {"process": "drell_yan", "inverse_alpha": 136.33}
@@ -26,54 +41,80 @@ def known_theory(name: str, massive_nnlo: bool) -> dict[str, Any] | None:
             "lepton": _LEPTONS[found[2]],
             "heavy": found[3],
         }
-    if found := re.fullmatch(r"(?:BCDMS|SLAC|NMC)_NC_\w+_(P|D)_EM-(F2|SIGMARED)(?:-HEPDATA)?", name):
-        return dis | {
-            "quantity": "f2" if found[2] == "F2" else "reduced",
-            "proton_fraction": _TARGETS[found[1]],
-        }
+    if found := re.fullmatch(r"(BCDMS|SLAC|NMC)_NC_NOTFIXED_(P|D)_EM-(F2|SIGMARED|F2-HEPDATA)", name):
+        reduced = found[3] == "SIGMARED" or (found[1], found[3]) == ("BCDMS", "F2")
+        return dis | {"quantity": "reduced" if reduced else "f2", "proton_fraction": _TARGETS[found[2]]}
     if found := re.fullmatch(r"(CHORUS|NUTEV)_CC_NOTFIXED_(PB|FE)_(NU|NB)-SIGMARED", name):
         kind = {"quantity": "neutrino"} if found[1] == "CHORUS" else {"quantity": "dimuon", "heavy": "charm"}
-        if found[1] == "NUTEV" and massive_nnlo:
-            kind["k_factors"] = f"cfactors/CF_MAS_NUTEV_CC_{found[3]}_FE_SIGMARED.dat"
         return (
             dis
             | kind
             | {"current": "cc", "lepton": _LEPTONS[found[3]], "proton_fraction": _TARGETS[found[2]]}
         )
     return {
-        "NMC_NC_NOTFIXED_EM-F2": _ratio(dis | {"proton_fraction": 0.5}, dis),
-        "EMC_NC_250GEV_EM-F2C": dis | {"heavy": "charm", "proton_fraction": 0.5},
-        "DYE605_Z0_38P8GEV_DW_PXSEC": drell_yan | {"quantity": "s_tau_y", "proton_fraction": 0.5},
+        "NMC_NC_NOTFIXED_EM-F2": _ratio(dis | {"proton_fraction": _TARGETS["D"]}, dis),
+        "EMC_NC_250GEV_EM-F2C": dis
+        | {"quantity": "reduced", "heavy": "charm", "proton_fraction": _TARGETS["IRON"]},
+        "DYE605_Z0_38P8GEV_DW_PXSEC": drell_yan | {"quantity": "s_tau_y", "proton_fraction": _TARGETS["CU"]},
         "DYE866_Z0_800GEV_PXSEC": drell_yan | {"quantity": "m3_y", "mean_pt": 1.04},
-        "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO": _ratio(drell_yan | {"proton_fraction": 0.5}, drell_yan),
+        "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO": _ratio(
+            drell_yan | {"proton_fraction": _TARGETS["D"]}, drell_yan
+        ),
     }.get(name)
 
 
+def _changed(theory: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    if "operands" not in theory:
+        return theory | given
+    of_operands = {key: value for key, value in given.items() if key not in _OF_RESULT}
+    operands = [_changed(one, of_operands) for one in theory["operands"]]
+    return theory | {"operands": operands} | {key: given[key] for key in _OF_RESULT & set(given)}
+
+
+def _with_theory(name: str, entry: dict[str, Any], parts: list[str]) -> dict[str, Any]:
+    given = entry.get("theory", {})
+    if not isinstance(given, dict) or {"process", "grid", "operation"} & set(given) or entry.get("external"):
+        return entry
+    known = [theory for part in parts if (theory := known_theory(part))]
+    if len(known) < len(parts):
+        return entry
+    if entry.get("variant") == "rzero" and parts[0].startswith("BCDMS"):
+        raise refuse(
+            f"{name}.variant",
+            "rzero holds cross sections averaged over beam energies, which have no single y; "
+            "take rqcd, or the set without -HEPDATA",
+        )
+    theory = known[0] if len(known) == 1 else {"operation": "concatenate", "operands": known}
+    return entry | {"theory": _changed(theory, given)}
+
+
+def _has_factors(theory: Any) -> bool:
+    if isinstance(theory, list):
+        return any(map(_has_factors, theory))
+    return isinstance(theory, dict) and (
+        bool(theory.get("k_factors")) or _has_factors(theory.get("operands"))
+    )
+
+
+def _with_cuts(entry: dict[str, Any], part: str) -> dict[str, Any]:
+    """The entry's own `drop`, or its own range of the same column, replaces the built-in cut."""
+    cuts = next((cuts for pattern, cuts in _UNRELIABLE_FACTORS.items() if re.fullmatch(pattern, part)), {})
+    if "keep" in cuts and isinstance(entry.get("keep"), dict):
+        return entry | {"keep": cuts["keep"] | entry["keep"]}
+    return cuts | entry
+
+
 def complete_dataset(name: str, entry: Any, qcd: QcdSettings) -> Any:
-    """Fill in the source from the set's name, and the built-in theory, which a partial `theory` changes."""
+    """Fill in the source from the set's name, the built-in theory, which a partial `theory` changes, and its cuts."""
     entry = {} if entry is True else entry
     if not isinstance(entry, dict):
         return entry
     invented = isinstance(entry.get("pseudodata"), dict) and "luminosity" in entry["pseudodata"]
     if not invented and not {"nnpdf", "csv", "hepdata", "xfitter"} & set(entry):
         entry = entry | {"nnpdf": name}
-    given, names = entry.get("theory", {}), entry.get("nnpdf")
-    if (
-        isinstance(given, dict)
-        and not {"process", "grid", "operation"} & set(given)
-        and names
-        and not entry.get("external")
-    ):
-        massive_nnlo = str(given.get("order", qcd.order)).lower() == "nnlo" and qcd.heavy_quarks != "massless"
-        known = [
-            known_theory(str(part), massive_nnlo) for part in (names if isinstance(names, list) else [names])
-        ]
-        if len(parts := [theory for theory in known if theory]) == len(known):
-            theory: dict[str, Any] = (
-                parts[0] if len(parts) == 1 else {"operation": "concatenate", "operands": parts}
-            )
-            changed = (
-                {"operands": [one | given for one in theory["operands"]]} if "operands" in theory else given
-            )
-            entry = entry | {"theory": theory | changed}
-    return entry
+    if not (names := entry.get("nnpdf")):
+        return entry
+    parts = [str(part) for part in (names if isinstance(names, list) else [names])]
+    entry = _with_theory(name, entry, parts)
+    corrected = qcd.order == "nnlo" and _has_factors(entry.get("theory"))
+    return _with_cuts(entry, parts[0]) if corrected and len(parts) == 1 else entry

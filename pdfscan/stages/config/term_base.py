@@ -1,9 +1,11 @@
 """What the settings of all grids and processes share."""
 
+import re
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pdfscan.stages.config.base import File, Index, Many, Name, Section, refuse
 
@@ -28,9 +30,35 @@ class Binned(Labelled):
     """For an observable: one bin, from 0, or several to integrate over."""
 
 
+#: Names that state an order: NNPDF's files of NNLO over NLO, or the word itself as in jets_nnlo.dat.
+_NNLO_NAME = re.compile(r"^CF_(QCD|QCDEWK|MAS)_|(^|[_.-])nnlo([_.-]|$)", re.IGNORECASE)
+#: NNPDF's files of units and of electroweak corrections.
+_ANY_ORDER_NAME = re.compile(r"^CF_(NRM|EWK)_", re.IGNORECASE)
+
+
+class KFactor(Section):
+    file: File
+    """One line for each bin: the factor, and optionally its Monte Carlo error."""
+    order: Literal["nlo", "nnlo", "any"] | None = None
+    """The order of QCD that the factor adds, and below which it is left out. By default the one that the
+    file's name states; a factor of unknown order is always applied, and the output says so."""
+    errors: bool = True
+    """Whether the Monte Carlo errors enter the covariance."""
+
+
+def _with_order(value: Any) -> Any:
+    """A bare name stands for {file: name}, and the name may state the order."""
+    entry = value if isinstance(value, dict | KFactor) else {"file": value}
+    if isinstance(entry, dict) and entry.get("order") is None:
+        name = PurePath(str(entry.get("file"))).name
+        order = "any" if _ANY_ORDER_NAME.search(name) else "nnlo" if _NNLO_NAME.search(name) else None
+        return entry | {"order": order}
+    return entry
+
+
 class Term(Binned):
-    k_factors: Many[File] = []
-    """Files with one factor for each bin."""
+    k_factors: Many[Annotated[KFactor, BeforeValidator(_with_order, json_schema_input_type=Any)]] = []
+    """Corrections, each a file or {file, order, errors}."""
     factor: float = 1.0
     """A unit conversion."""
 

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from pdfscan.stages.config.base import File, Fraction, Many, Name, Order, Positive, refuse
 from pdfscan.stages.config.grid_term import Grid
-from pdfscan.stages.config.term_base import Binned, Edges, Labelled, Range, Term, TwoHadrons
+from pdfscan.stages.config.term_base import Edges, Labelled, Range, Term, TwoHadrons
 
 
 class Dis(Term):
@@ -37,6 +37,7 @@ class DrellYan(TwoHadrons):
     mean_pt: Annotated[float, Field(ge=0)] = 0.0
     """In GeV, for data whose y was derived from x_F as if the pair had no transverse momentum."""
     mass_min: Annotated[float, Field(ge=0)] = 0.0
+    order: Literal["lo", "nlo"] | None = None
 
 
 class PromptPhoton(TwoHadrons):
@@ -121,9 +122,14 @@ _Terms = (
 )
 
 
-class Combined(Binned):
+class Combined(Term):
     operation: Literal["ratio", "asymmetry", "normalised", "sum", "concatenate"]
-    operands: Annotated[Many[Annotated[_Terms, _one_of("grid")]], Field(min_length=1, max_length=100)]
+    operands: Annotated[Many["Theory"], Field(min_length=1, max_length=100)]
+
+    @property
+    def joins(self) -> bool:
+        """Whether the operands' bins follow each other. Otherwise they are combined bin by bin."""
+        return self.operation in ("concatenate", "normalised")
 
     @model_validator(mode="after")
     def _count(self) -> Self:
@@ -131,6 +137,8 @@ class Combined(Binned):
             raise refuse("operands", f"a {self.operation} has two operands")
         if any(operand.bin is not None for operand in self.operands):
             raise refuse("operands", "'bin' belongs beside 'operation'; an operand's grid takes 'bins'")
+        if self.factor == 0:
+            raise refuse("factor", "must not be zero")
         return self
 
 
@@ -145,7 +153,8 @@ class Moment(Labelled):
     moment: str
     """An expression in the integrals of x^power f of partons."""
     q: Positive
-    power: Annotated[float, Field(ge=1)] = 1.0
+    power: Annotated[float, Field(ge=0, le=20)] = 1.0
+    """0 counts partons, and 1 gives their momentum. Higher powers than 20 weigh x too close to 1."""
 
 
 class Expression(Labelled):
@@ -177,11 +186,7 @@ Observable = Annotated[
 
 
 def operands(definition: object) -> list[AnyTerm]:
-    """The terms inside a theory or an observable."""
-    return (
-        list(definition.operands)
-        if isinstance(definition, Combined)
-        else [definition]
-        if isinstance(definition, AnyTerm)
-        else []
-    )
+    """The grids and processes inside a theory or an observable, at any depth."""
+    if isinstance(definition, Combined):
+        return [term for operand in definition.operands for term in operands(operand)]
+    return [definition] if isinstance(definition, AnyTerm) else []

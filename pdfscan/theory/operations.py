@@ -1,0 +1,137 @@
+"""Sums, ratios, asymmetries and normalised spectra of table rows, nested to any depth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from pdfscan.jet import Jet
+from pdfscan.tensors import eye, zeros
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """The map v -> (v @ numerator) / (v @ denominator), with matrices (input, output).
+
+    An output whose column of ``denominator`` is zero is not divided; without a denominator none is.
+    """
+
+    numerator: Tensor
+    denominator: Tensor | None = None
+
+    @staticmethod
+    def named(name: str, sizes: Sequence[int], widths: Tensor) -> "Quotient":
+        """A ``sum``, ``ratio``, ``asymmetry`` or ``normalised`` spectrum of operands with ``sizes``.
+
+        A ratio's denominator may be a single number. ``widths`` are those of a spectrum's bins.
+        """
+        total, first = sum(sizes), sizes[0]
+        if name == "sum":
+            return Quotient(eye(first).repeat(len(sizes), 1))
+        identity = eye(total)
+        if name == "normalised":
+            return Quotient(identity, widths[:, None].expand(total, total))
+        top, bottom = identity[:, :first], identity[:, first:].expand(total, first)
+        return Quotient(top, bottom) if name == "ratio" else Quotient(top - bottom, top + bottom)
+
+    @staticmethod
+    def side_by_side(parts: Sequence["Quotient"]) -> "Quotient":
+        """Each of ``parts`` acts on its own stretch of the input."""
+        numerator = torch.block_diag(*(part.numerator for part in parts))
+        if all(part.denominator is None for part in parts):
+            return Quotient(numerator)
+        return Quotient(numerator, torch.block_diag(*(part.divisor for part in parts)))
+
+    @cached_property
+    def divisor(self) -> Tensor:
+        return torch.zeros_like(self.numerator) if self.denominator is None else self.denominator
+
+    @cached_property
+    def undivided(self) -> Tensor:
+        """1 for the outputs without a denominator, and 0 for the others."""
+        return zeros(self.numerator.shape[1]) + ~self.divisor.any(0)
+
+    def select(self, outputs: list[int]) -> "Quotient":
+        return self._changed(lambda own: own[:, outputs])
+
+    def after(self, matrix: Tensor) -> "Quotient":
+        """This map applied to ``v @ matrix``."""
+        return self._changed(lambda own: matrix @ own)
+
+    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Quotient":
+        return Quotient(
+            change(self.numerator), None if self.denominator is None else change(self.denominator)
+        )
+
+    def __call__(self, values: Jet) -> Jet:
+        top = values @ self.numerator
+        return top if self.denominator is None else top / (values @ self.denominator + self.undivided)
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A tree whose leaves are the rows of tables, in order.
+
+    A node's values are ``quotient`` applied to those of its ``parts``, or without one these side by side.
+    ``errors`` (value,) are the relative Monte Carlo errors of the K-factors that multiply the node.
+    """
+
+    errors: Tensor
+    parts: Sequence["Combination"] = ()
+    quotient: Quotient | None = None
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts) if self.parts else len(self)
+
+    @property
+    def subtracts(self) -> bool:
+        """Whether a value can pass through zero, as an asymmetry does."""
+        own = self.quotient is not None and bool((self.quotient.numerator < 0).any())
+        return own or any(part.subtracts for part in self.parts)
+
+    def scaled(self, factors: Tensor) -> "Combination":
+        """The node's values times ``factors``."""
+        if (factors == 1).all():
+            return self
+        quotient = self.quotient or Quotient(eye(len(self)))
+        return replace(self, quotient=replace(quotient, numerator=quotient.numerator * factors))
+
+    def steps(self) -> list[Quotient]:
+        """The tree as a chain of maps from rows to values. Only a quotient inside another adds a step."""
+        chains = [part.steps() for part in self.parts]
+        steps = [
+            Quotient.side_by_side(
+                [
+                    own[k] if k < len(own) else Quotient(eye(len(part)))
+                    for own, part in zip(chains, self.parts)
+                ]
+            )
+            for k in range(max(map(len, chains), default=0))
+        ]
+        if self.quotient is None:
+            return steps
+        if steps and steps[-1].denominator is None:
+            return [*steps[:-1], self.quotient.after(steps[-1].numerator)]
+        return [*steps, self.quotient]
+
+    def shifts(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The values (value,) for the tables' ``rows``, and how one error of each factor shifts them (factor, value).
+
+        The errors are independent, and are propagated to first order: d(a / b) = (da - (a / b) db) / b.
+        """
+        values, shifts = rows, zeros(0, len(rows))
+        if self.parts:
+            inputs = rows.split([part.rows for part in self.parts])
+            own_values, own_shifts = zip(*(part.shifts(own) for part, own in zip(self.parts, inputs)))
+            values, shifts = torch.cat(own_values), torch.block_diag(*own_shifts)
+        if (quotient := self.quotient) is not None:
+            bottom = values @ quotient.divisor + quotient.undivided
+            values = values @ quotient.numerator / bottom
+            shifts = (shifts @ quotient.numerator - values * (shifts @ quotient.divisor)) / bottom
+        return values, torch.cat([shifts, torch.diag(values * self.errors)[self.errors != 0]])
