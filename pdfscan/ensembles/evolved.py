@@ -19,6 +19,8 @@ from pdfscan.partons.form import Form
 from pdfscan.tensors import array, eye, tensor, zeros
 
 _X_KNOTS, _X_STRETCH, _Q_STEP = 170, 14.0, 0.06
+#: The top quark is never active in our evolution. This is its mass in the built-in processes.
+_TOP_MASS = 173.0
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class Knots:
     q: list[np.ndarray]
 
     @staticmethod
-    def covering(x_min: float, edges: Sequence[float]) -> "Knots":
+    def covering(x_min: float, edges: Sequence[float], x_max: float = 1.0) -> "Knots":
         """``edges`` are the lowest scale, the thresholds and the highest scale."""
-        x = xgrid.spaced(x_min, 1.0, _X_KNOTS, _X_STRETCH)
-        x[0], x[-1] = x_min, 1.0
+        x = xgrid.spaced(x_min, x_max, _X_KNOTS, _X_STRETCH)
+        x[0], x[-1] = x_min, x_max
         blocks = []
         for low, high in pairwise(edges):
             steps = np.linspace(0, 1, max(4, int(np.ceil((log_log(high) - log_log(low)) / _Q_STEP)) + 1))
@@ -46,10 +48,10 @@ class Knots:
         """All Q knots, with those on a threshold moved just into their own subgrid."""
         return np.concatenate([np.clip(q, q[0] * (1 + 1e-11), q[-1] * (1 - 1e-11)) for q in self.q])
 
-    def subgrids(self, xf: np.ndarray) -> list[Subgrid]:
-        """Split ``xf`` (member, x, Q, flavour) at the thresholds."""
+    def subgrids(self, xf: np.ndarray, others: tuple[int, ...] = ()) -> list[Subgrid]:
+        """Split ``xf`` (member, x, Q, parton) at the thresholds. ``others`` are the partons after our eleven."""
         parts = np.split(xf, np.cumsum([len(q) for q in self.q])[:-1], 2)
-        return [Subgrid(self.x, q, part) for q, part in zip(self.q, parts)]
+        return [Subgrid(self.x, q, part, others) for q, part in zip(self.q, parts)]
 
     def coupling(self, alpha_s: np.ndarray) -> dict[str, Any]:
         """The metadata that tabulate ``alpha_s``, given on the knots."""
@@ -76,7 +78,7 @@ def tabulate(form: Form, parameters: Tensor, evolution: Evolution, knots: Knots,
         "MStrange": 0.0,
         "MCharm": qcd.mc,
         "MBottom": qcd.mb,
-        "MTop": 172.5,
+        "MTop": _TOP_MASS,
         "AlphaS_MZ": qcd.alpha_s,
         "AlphaS_OrderQCD": qcd.loops - 1,
     }

@@ -32,11 +32,16 @@ def format_rows(table: np.ndarray) -> bytes:
     return lines.tobytes()
 
 
+def _flavours(grid: Subgrid) -> list[int]:
+    return [*(PIDS[column] for column in _COLUMNS), *grid.others]
+
+
 def write_member(path: Path, grids: list[Subgrid], member: int, kind: str) -> None:
-    pids = " ".join(str(PIDS[column]) for column in _COLUMNS).encode() + b"\n"
     parts = [f"PdfType: {kind}\nFormat: lhagrid1\n---\n".encode()]
     for grid in grids:
-        values = grid.xf[member][:, :, _COLUMNS].reshape(-1, len(PIDS))
+        pids = " ".join(map(str, _flavours(grid))).encode() + b"\n"
+        columns = [*_COLUMNS, *range(len(PIDS), grid.xf.shape[-1])]
+        values = grid.xf[member][:, :, columns].reshape(-1, len(columns))
         parts += [format_rows(grid.x[None]), format_rows(grid.q[None]), pids, format_rows(values), b"---\n"]
     path.write_bytes(b"".join(parts))
 
@@ -46,21 +51,21 @@ def write_info(folder: Path, pdf_set: PdfSet, members: int) -> None:
     info: dict[str, Any] = {
         "SetDesc": "",
         "SetIndex": 0,
-        "Authors": "",
+        "Authors": "pdfscan",
         "Format": "lhagrid1",
         "DataVersion": 1,
         "NumMembers": members,
-        "Flavors": [PIDS[column] for column in _COLUMNS],
+        "Flavors": _flavours(pdf_set.groups[0][0]),
         "ErrorType": pdf_set.error_type,
         "ErrorConfLevel": float(pdf_set.confidence),
         "XMin": float(f"{pdf_set.x_min:.8e}"),
-        "XMax": 1.0,
+        "XMax": float(f"{pdf_set.x_max:.8e}"),
         "QMin": float(f"{pdf_set.q_range[0]:.8e}"),
         "QMax": float(f"{pdf_set.q_range[1]:.8e}"),
     } | pdf_set.info
     info["SetDesc"] = " ".join(info["SetDesc"].split())
     folder.mkdir(parents=True)
-    # LHAPDF reads the file line by line, so no value may be folded.
+    # LHAPDF misreads lists that are written with dashes, so each list stays in brackets on one line.
     text = yaml.safe_dump(info, default_flow_style=None, sort_keys=False, width=float("inf"))
     (folder / f"{folder.name}.info").write_text(text, encoding="utf-8")
 

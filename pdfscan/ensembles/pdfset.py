@@ -1,58 +1,88 @@
-"""A PDF set in memory, interpolated as LHAPDF 6 does: cubic in ln x and ln Q^2."""
+"""A PDF set in memory, with the values and uncertainties that LHAPDF 6.5 gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
 
-from pdfscan.errors import InputError
+from pdfscan.ensembles.coupling import Coupling
+from pdfscan.ensembles.interpolation import INTERPOLATORS, knot_weights, owner
+from pdfscan.errors import InputError, naming
 from pdfscan.partons import flavours, xgrid
 
 ONE_SIGMA = 68.268949
 #: Ranges in files are rounded to about this.
 _ROUNDING = 1e-5
+#: The hadrons that :meth:`PdfSet.hadron` calls antiparticles.
+ANTIPARTICLES = ("negative pion", "antibaryon")
+
+
+def exact_sigmas(confidence: float) -> float:
+    """Half the width of a Gaussian interval at a confidence level in per cent.
+
+    This is how LHAPDF reads a set's ``ErrorConfLevel``: 68 is 0.9945 standard deviations.
+    """
+    return 1.0 if confidence == ONE_SIGMA else NormalDist().inv_cdf(0.5 + confidence / 200)
+
+
+def exact_level(confidence: float) -> float:
+    """The confidence level that a setting means. In settings and labels, 68 stands for one sigma."""
+    return ONE_SIGMA if 68 <= confidence < 68.4 else confidence
 
 
 def sigmas(confidence: float) -> float:
-    """Half the width of a Gaussian interval at a confidence level in per cent. 68 stands for one sigma."""
-    return 1.0 if 68 <= confidence < 68.4 else float(norm.ppf(0.5 + confidence / 200))
-
-
-def cubic_weights(knots: np.ndarray, at: np.ndarray, cubic: bool = True) -> np.ndarray:
-    """Weights (point, knot) of a Hermite spline in the logarithm, with finite-difference slopes."""
-    knots, at = np.log(knots), np.log(np.clip(at, knots[0], knots[-1]))
-    identity, steps = np.eye(len(knots)), np.diff(knots)[:, None]
-    left = np.clip(np.searchsorted(knots, at, "right") - 1, 0, len(knots) - 2)
-    t = (at - knots[left])[:, None] / steps[left]
-    if not cubic:
-        return (1 - t) * identity[left] + t * identity[left + 1]
-    secants = np.diff(identity, axis=0) / steps
-    slopes = (np.vstack([secants[:1], secants]) + np.vstack([secants, secants[-1:]])) / 2
-    values = (1 + 2 * t) * (1 - t) ** 2 * identity[left] + t**2 * (3 - 2 * t) * identity[left + 1]
-    return values + steps[left] * t * (1 - t) * ((1 - t) * slopes[left] - t * slopes[left + 1])
+    """Half the width of the Gaussian interval that a setting's confidence level means."""
+    return exact_sigmas(exact_level(confidence))
 
 
 @dataclass(frozen=True)
 class Subgrid:
-    """``xf`` (member, x, Q, flavour) between two thresholds."""
+    """``xf`` (member, x, Q, parton) between two thresholds. The partons are our eleven, and then ``others``.
+
+    ``others`` are PDG numbers, such as those of the photon and the top quark. ``interpolator`` is one of
+    LHAPDF's, and ``floor`` the least value after interpolation, which ``ForcePositive`` sets.
+    """
 
     x: np.ndarray
     q: np.ndarray
     xf: np.ndarray
+    others: tuple[int, ...] = ()
+    interpolator: str = "logcubic"
+    floor: float = -np.inf
 
+    def at(self, x: np.ndarray, q: np.ndarray, others: Sequence[int]) -> np.ndarray:
+        """(member, x, Q, parton) for our eleven partons and those in ``others``, which are zero if absent."""
+        logarithmic, cubic = INTERPOLATORS[self.interpolator]
+        # With only two Q knots, LHAPDF's default interpolator falls back on straight lines in x as well.
+        cubic = cubic and (len(self.q) > 2 or not logarithmic)
+        in_q = knot_weights(self.q**2, q**2, logarithmic, cubic)
+        used = np.flatnonzero(in_q.any(0))
+        at_q = in_q[:, used] @ self.xf[:, :, used]
+        at_x = knot_weights(self.x, x, logarithmic, cubic) @ at_q.reshape(*at_q.shape[:2], -1)
+        values = np.maximum(at_x.reshape(len(at_q), len(x), *at_q.shape[2:]), self.floor)
+        if tuple(others) == self.others:
+            return values
+        ours = len(flavours.PIDS)
+        columns = [ours + self.others.index(pid) if pid in self.others else -1 for pid in others]
+        return np.concatenate([values, 0 * values[..., :1]], -1)[..., [*range(ours), *columns]]
 
-def _owner(lowest: Sequence[float], q: np.ndarray) -> np.ndarray:
-    """The subgrid of each scale. A scale on a threshold belongs to the upper one."""
-    return np.maximum(np.searchsorted(lowest, q, "right") - 1, 0)
+    def conjugate(self) -> "Subgrid":
+        """With each parton and its antiparton exchanged. The photon, the Z and the Higgs boson are their own."""
+        ours = len(flavours.PIDS)
+        columns = [*range(ours - 1, -1, -1), *range(ours, self.xf.shape[-1])]
+        others = tuple(pid if pid in (22, 23, 25) else -pid for pid in self.others)
+        return replace(self, xf=self.xf[..., columns], others=others)
 
 
 @dataclass(frozen=True)
 class PdfSet:
     """``groups`` are runs of consecutive members that share their knots, each a list of subgrids.
 
-    ``error_type`` is hessian, symmhessian or replicas, and ``confidence`` is in per cent.
+    ``error_type`` is hessian, symmhessian or replicas, and ``confidence`` is the exact level in per cent.
+    ``conjugated`` says that this is the charge conjugate of what the files hold.
     """
 
     name: str
@@ -60,6 +90,7 @@ class PdfSet:
     error_type: str
     confidence: float
     info: dict[str, Any] = field(default_factory=dict)
+    conjugated: bool = False
 
     def __len__(self) -> int:
         return sum(len(group[0].xf) for group in self.groups)
@@ -69,6 +100,27 @@ class PdfSet:
         return max(grid.x[0] for group in self.groups for grid in group)
 
     @property
+    def x_max(self) -> float:
+        return min(1.0, *(grid.x[-1] for group in self.groups for grid in group))
+
+    @property
+    def sigmas(self) -> float:
+        """How many standard deviations the set's own uncertainties are."""
+        return exact_sigmas(self.confidence)
+
+    @property
+    def others(self) -> tuple[int, ...]:
+        """The PDG numbers of the partons beyond our eleven that are not zero throughout."""
+        ours, grids = len(flavours.PIDS), [grid for group in self.groups for grid in group]
+        filled = {pid for grid in grids for k, pid in enumerate(grid.others) if grid.xf[..., ours + k].any()}
+        return tuple(sorted(filled))
+
+    def conjugate(self) -> "PdfSet":
+        """The set of the antiparticle."""
+        groups = [[grid.conjugate() for grid in group] for group in self.groups]
+        return replace(self, groups=groups, conjugated=not self.conjugated)
+
+    @property
     def q_range(self) -> tuple[float, float]:
         return max(group[0].q[0] for group in self.groups), min(group[-1].q[-1] for group in self.groups)
 
@@ -76,9 +128,11 @@ class PdfSet:
         if x_min < self.x_min * (1 - _ROUNDING):
             raise InputError(f"x = {x_min:.3g} is needed, but {self.name} starts at x = {self.x_min:g}")
 
-    def xf(self, x: np.ndarray, q: np.ndarray) -> np.ndarray:
-        """(member, x, Q, flavour). Points outside the set's range are refused."""
+    def xf(self, x: np.ndarray, q: np.ndarray, others: Sequence[int] = ()) -> np.ndarray:
+        """(member, x, Q, flavour), with the partons ``others`` after our eleven. Nothing is extrapolated."""
         self.check_x(np.min(x, initial=1))
+        if len(bad := x[(x > self.x_max * (1 + _ROUNDING)) & (x < 1)]):
+            raise InputError(f"x = {bad.max():.4g} is needed, but {self.name} ends at x = {self.x_max:g}")
         low, high = self.q_range
         if len(bad := q[(q < low * (1 - _ROUNDING)) | (q > high * (1 + _ROUNDING))]):
             raise InputError(
@@ -86,18 +140,14 @@ class PdfSet:
             )
         parts = []
         for group in self.groups:
-            part = np.zeros((len(group[0].xf), len(x), len(q), len(flavours.PIDS)))
-            owner = _owner([grid.q[0] for grid in group], q)
-            for index in np.unique(owner):
-                grid, cubic = group[index], len(group[index].q) > 2
-                in_q = cubic_weights(grid.q, q[owner == index], cubic)
-                used = np.flatnonzero(in_q.any(0))
-                at_q = in_q[:, used] @ grid.xf[:, :, used]
-                at_x = cubic_weights(grid.x, x, cubic) @ at_q.reshape(*at_q.shape[:2], -1)
-                part[:, :, owner == index] = at_x.reshape(len(part), len(x), *at_q.shape[2:])
+            part = np.zeros((len(group[0].xf), len(x), len(q), len(flavours.PIDS) + len(others)))
+            within = owner([grid.q[0] for grid in group], q)
+            for index in np.unique(within):
+                part[:, :, within == index] = group[index].at(x, q[within == index], others)
+            # A set that stops short of x = 1 still has no partons there.
+            part[:, (x >= 1) & (self.x_max < 1)] = 0
             parts.append(part)
-        floor = {1: 0.0, 2: 1e-10}.get(self.info.get("ForcePositive", 0), -np.inf)
-        return np.maximum(np.concatenate(parts), floor)
+        return np.concatenate(parts)
 
     def padded(self, x: np.ndarray, q: float) -> np.ndarray:
         """(member, flavour, x), continued below the set's range as a power of x.
@@ -113,25 +163,19 @@ class PdfSet:
     def moments(self, q: float, power: float, x_min: float = 0.0) -> np.ndarray:
         """Integrals (member, flavour) of x^power f over the set's own range in x, or above ``x_min``."""
         nodes, widths = xgrid.gauss_legendre(400)
-        x_min = max(x_min, self.x_min)
-        x = x_min ** (nodes**2)
-        measure = -np.log(x_min) * 2 * nodes * widths * x**power
+        span = np.log(self.x_max / max(x_min, self.x_min))
+        x = self.x_max * np.exp(-span * nodes**2)
+        measure = span * 2 * nodes * widths * x**power
         return measure @ self.xf(x, np.array([q]))[:, :, 0]
 
+    @cached_property
+    def _coupling(self) -> Coupling:
+        return Coupling(self.info)
+
     def alpha_s(self, q: np.ndarray) -> np.ndarray:
-        """From the table in the set's metadata."""
-        try:
-            knots, values = (np.array(self.info[key], dtype=float) for key in ("AlphaS_Qs", "AlphaS_Vals"))
-            pieces = np.split(np.array([knots, values]), np.flatnonzero(np.diff(knots) <= 0) + 1, 1)
-        except (KeyError, ValueError, TypeError):
-            raise InputError(
-                f"{self.name} has no usable table of alpha_s (AlphaS_Qs and AlphaS_Vals)"
-            ) from None
-        pieces = [piece for piece in pieces if piece.shape[1] > 1]
-        owner, result = _owner([piece[0, 0] for piece in pieces], q), np.zeros(len(q))
-        for index, (scales, couplings) in enumerate(pieces):
-            result[owner == index] = cubic_weights(scales, q[owner == index]) @ couplings
-        return result
+        """That of the first member."""
+        with naming(self.name):
+            return self._coupling(q)
 
     def hadron(self) -> str:
         """Judged by the valence sums, since ``Particle`` is often missing or wrong."""
@@ -166,7 +210,7 @@ def gradients(values: np.ndarray, error_type: str) -> np.ndarray:
         return (values[1::2] - values[2::2]) / 2
     if error_type == "symmhessian":
         return values[1:] - values[0]
-    return (values[1:] - values[1:].mean(0)) / np.sqrt(len(values) - 2)
+    return (values[1:] - values[1:].mean(0)) / np.sqrt(max(len(values) - 2, 1))
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:

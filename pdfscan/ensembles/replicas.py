@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.ensembles.pdfset import sigmas
+from pdfscan.ensembles.pdfset import exact_sigmas
 from pdfscan.errors import InputError
 from pdfscan.tensors import tensor
 
@@ -29,7 +29,7 @@ def member_weights(error_type: str, confidence: float, normals: np.ndarray, samp
 
     Member 2i - 1 is the plus end of direction i. For a replica set, d is Gaussian with its covariance.
     """
-    r = normals / sigmas(confidence)
+    r = normals / exact_sigmas(confidence)
     if error_type == "replicas":
         shifts = (r - r.mean(1, keepdims=True)) / np.sqrt(max(r.shape[1] - 1, 1))
     elif error_type == "symmhessian":
@@ -66,9 +66,15 @@ class Replicas:
         shift: bool,
         generator: np.random.Generator,
     ) -> "Replicas":
-        """Replica sets are copied; Hessian sets give ``count`` replicas."""
+        """Hessian sets give ``count`` replicas, and replica sets their own N.
+
+        A set's variance is the sum of squares over N - 1, but a pool's is a plain mean. So the replicas
+        are moved away from their mean by sqrt(N / (N - 1)), which keeps the set's width.
+        """
         if error_type == "replicas":
-            return Replicas(name, members, tensor(np.eye(len(members))[1:]), False, shift)
+            own = np.eye(len(members))[1:]
+            stretch = np.sqrt(len(own) / max(len(own) - 1, 1))
+            return Replicas(name, members, tensor(own.mean(0) + stretch * (own - own.mean(0))), False, shift)
         normals = balanced_normals(generator, count, directions(error_type, len(members)))
         log_normal = sampling.startswith("log-normal")
         plain = {"log-normal": "symmetric", "log-normal-asymmetric": "asymmetric"}.get(sampling, sampling)

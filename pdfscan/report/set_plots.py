@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pdfscan.ensembles.pdfset import PdfSet, cosines, gradients, sigmas, uncertainty
+from pdfscan.ensembles.pdfset import PdfSet, cosines, gradients, uncertainty
 from pdfscan.partons import flavours, xgrid
 from pdfscan.report.style import (
     BLUE,
@@ -25,7 +25,7 @@ from pdfscan.report.style import (
 
 def _x_points(sets: Sequence[PdfSet], hadron: str) -> np.ndarray:
     """For a proton they stop at 0.7, above which the sea is too small to divide by."""
-    high = 0.9 if hadron == "pion" else 0.7
+    high = min(0.9 if hadron == "pion" else 0.7, *(one.x_max for one in sets))
     low = max(1e-3 if hadron == "pion" else 1e-5, *(one.x_min for one in sets))
     return np.maximum(xgrid.spaced(low, high, 90), low)
 
@@ -49,11 +49,7 @@ def draw_sets(
     x, curves = _x_points([*sets, *inputs], hadron), []
     for one in sets:
         central, down, up = uncertainty(_values(one, names, hadron, x, q), one.error_type)
-        curves.append(
-            np.array(
-                [central, central - down / sigmas(one.confidence), central + up / sigmas(one.confidence)]
-            )
-        )
+        curves.append(np.array([central, central - down / one.sigmas, central + up / one.sigmas]))
     lines = [_values(one, names, hadron, x, q)[0] for one in inputs]
     unit = curves[-1][0] if ratio else np.ones_like(curves[-1][0])
     with figure(path, len(names), title=f"Q = {q:.4g} GeV, 68% CL") as panels:

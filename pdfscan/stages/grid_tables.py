@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.ensembles.pdfset import ANTIPARTICLES, PdfSet
 from pdfscan.errors import InputError, naming
 from pdfscan.partons.evolution import Qcd, Source
 from pdfscan.partons.flavours import HADRON_PIDS
@@ -171,7 +171,7 @@ def _arrangement(
     `antiparticle` conjugates the first beam later on, and a target's set may be of the antiparticle already.
     """
     sides = (0, 1)[: len(pids)] if abs(pids[0]) == own else (1, 0)
-    done = (term.antiparticle, target is not None and target.hadron() in ("negative pion", "antibaryon"))
+    done = (term.antiparticle, target is not None and target.hadron() in ANTIPARTICLES)
     flipped = tuple(2 * side for side, already in zip(sides, done) if pids[side] < 0 and not already)
 
     def arrange(block: Block) -> Block:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pdfscan.ensembles.evolved import Knots, tabulate
 from pdfscan.ensembles.lhapdf_write import write_set
-from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.ensembles.pdfset import PdfSet, exact_level
 from pdfscan.likelihood.total import TOTAL
 from pdfscan.partons import xgrid
 from pdfscan.partons.form import Form
@@ -28,7 +28,10 @@ def hessian_set(problem: Problem, form: Form, members: Tensor, name: str, descri
     plain = tabulate(form, members, problem.evolution, knots, problem.config.parametrisation.hadron)
     text = ". ".join([f"pdfscan: {description}, at {problem.tolerance}", *approximations(problem.config)])
     return replace(
-        plain, name=name, confidence=problem.tolerance.confidence, info=plain.info | {"SetDesc": text}
+        plain,
+        name=name,
+        confidence=exact_level(problem.tolerance.confidence),
+        info=plain.info | {"SetDesc": text},
     )
 
 

@@ -11,7 +11,7 @@ from pdfscan.ensembles.combination import Input, Recipe
 from pdfscan.ensembles.evolved import Knots, tabulate
 from pdfscan.ensembles.lhapdf_read import read_set
 from pdfscan.ensembles.lhapdf_write import write_set
-from pdfscan.ensembles.pdfset import PdfSet, cosines, gradients, sigmas, uncertainty
+from pdfscan.ensembles.pdfset import PdfSet, cosines, gradients, uncertainty
 from pdfscan.errors import StageError, naming
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.partons import flavours
@@ -37,7 +37,7 @@ def momentum_fractions(pdf_set: PdfSet, hadron: str) -> dict[str, Any]:
     q, names = float(np.clip(2.0, *pdf_set.q_range)), ("valence", "sea", "gluon")
     partons = flavours.combinations("pion" if hadron == "pion" else "proton")
     values = pdf_set.moments(q, 1) @ np.transpose([partons[name] for name in names])
-    slopes = gradients(values, pdf_set.error_type) / sigmas(pdf_set.confidence)
+    slopes = gradients(values, pdf_set.error_type) / pdf_set.sigmas
     means, stds = uncertainty(values, pdf_set.error_type)[0], np.linalg.norm(slopes, axis=0)
     fractions = {
         name: {"mean": float(mean), "std": float(std)} for name, mean, std in zip(names, means, stds)
@@ -57,6 +57,19 @@ def _sum_rules(refits: PdfSet, hadron: str) -> dict[str, Any]:
             ((momentum > _MOMENTUM_ACCURACY) | (number > _VALENCE_ACCURACY)).sum()
         ),
     }
+
+
+def _particle(sets: list[PdfSet], hadron: str, antiparticle: bool) -> dict[str, int]:
+    """The result's ``Particle``. For hadrons that the valence sums do not identify, all inputs must state it."""
+    if hadron in flavours.HADRON_PIDS:
+        return {"Particle": flavours.HADRON_PIDS[hadron] * (-1 if antiparticle else 1)}
+    first = sets[0].info.get("Particle")
+    agreed = isinstance(first, int) and all(one.info.get("Particle") == first for one in sets)
+    return (
+        {"Particle": sets[0].info["Particle"]}
+        if agreed and first not in flavours.HADRON_PIDS.values()
+        else {}
+    )
 
 
 def _distinct(inputs: list[Input]) -> list[Input]:
@@ -158,15 +171,17 @@ def run(job: Job) -> dict[str, Any]:
     )
     notes = [f"Reduction: {_METHOD}", *(approximations(job.config) if fits.inputs else [])]
 
+    # Sets of antiparticles were conjugated on reading. If all inputs are such, so is the result.
+    antiparticle = all(one.conjugated for one in sets)
+    notes += [f"{one.name} is charge-conjugated" for one in sets if one.conjugated and not antiparticle]
+
     def write(own: list[Input], name: str, remark: str) -> tuple[PdfSet, dict[str, Any]]:
         with naming("meta_combine"):
             combined, report = combination.combine(own, knots, recipe)
         text = f"pdfscan: combination of {', '.join(sorted(one.name for one in sets))}{remark}, at 68% CL"
         info = combined.info | {"SetDesc": ". ".join([text, *notes])}
-        if hadron in flavours.HADRON_PIDS:
-            info["Particle"] = flavours.HADRON_PIDS[hadron]
-        combined = replace(combined, name=name, info=info)
-        write_set(job.folder, combined)
+        combined = replace(combined, name=name, info=info | _particle(sets, hadron, antiparticle))
+        write_set(job.folder, combined.conjugate() if antiparticle else combined)
         return combined, report
 
     name = settings.name or f"{slug(job.config.name)}_meta"
@@ -192,7 +207,9 @@ def run(job: Job) -> dict[str, Any]:
         write_csv(job.folder / "models.csv", keys, ([one[key] for key in keys] for one in fits.candidates))
     return summary | {
         "set": combined.name,
-        "hadron": hadron,
+        "hadron": {"pion": "negative pion", "proton": "antiproton"}.get(hadron, "antibaryon")
+        if antiparticle
+        else hadron,
         "inputs": [
             {"name": one.pdf_set.name, "members": len(one.pdf_set), "weight": one.weight} for one in inputs
         ],

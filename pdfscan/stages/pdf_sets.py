@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pdfscan.ensembles.lhapdf_read import read_set
-from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.ensembles.pdfset import ANTIPARTICLES, PdfSet, exact_level
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import locate
 from pdfscan.storage import file_digest
@@ -19,10 +19,18 @@ def _read(
     kind: str | None,
     confidence: float | None,
 ) -> PdfSet:
-    return read_set(path, only, members, ErrorType=kind, ErrorConfLevel=confidence)
+    return read_set(
+        path, only, members, ErrorType=kind, ErrorConfLevel=confidence and exact_level(confidence)
+    )
+
+
+def load_target(entry: PdfInput, only: int | None = None) -> PdfSet:
+    """The whole set, or member ``only``, for the hadron that its files describe."""
+    path = locate(entry.set)
+    return _read(path, file_digest(path), only, entry.members, entry.error_type, entry.confidence)
 
 
 def load_set(entry: PdfInput, only: int | None = None) -> PdfSet:
-    """The whole set, or member ``only``."""
-    path = locate(entry.set)
-    return _read(path, file_digest(path), only, entry.members, entry.error_type, entry.confidence)
+    """The same as a set of the fitted hadron. Fits are of a proton or a pi+, so an antiparticle is conjugated."""
+    pdf_set = load_target(entry, only)
+    return pdf_set.conjugate() if pdf_set.hadron() in ANTIPARTICLES else pdf_set

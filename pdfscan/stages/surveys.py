@@ -58,7 +58,7 @@ def bands(fitted: Fitted, settings: Bands) -> dict[str, Any]:
             central, down, up = uncertainty(
                 (pdf_set.xf(np.array(x), np.array([q]))[:, :, 0] @ mixing).mT, pdf_set.error_type
             )
-        factor = sigmas(scanner.tolerance.confidence) / sigmas(pdf_set.confidence)
+        factor = sigmas(scanner.tolerance.confidence) / pdf_set.sigmas
         overlays[pdf_set.name] = [central, central - factor * down, central + factor * up]
     for name in settings.ends_of:
         _, own = fitted.scanner().intervals(fitted.observables([fitted.formulas.single(name)]))

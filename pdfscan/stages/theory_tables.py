@@ -15,7 +15,7 @@ from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import first_present, locate, plain
 from pdfscan.stages.corrections import ORDERS, Theory, at_order, check_grid_orders, product
 from pdfscan.stages.grid_tables import grid_blocks, grid_widths, open_grid
-from pdfscan.stages.pdf_sets import load_set
+from pdfscan.stages.pdf_sets import load_target
 from pdfscan.storage import cached
 from pdfscan.tensors import tensor
 from pdfscan.theory import dis, drell_yan, leptons, neutrino_beam, prompt_photon
@@ -211,7 +211,7 @@ class TableBuilder:
         def compute() -> Table:
             with naming(name):
                 grid = open_grid(name, term)
-                target = load_set(entry, 0) if (entry := self._target(term)) else None
+                target = load_target(entry, 0) if (entry := self._target(term)) else None
                 blocks = grid_blocks(
                     grid, term, keep, self.source, self.config.parametrisation.hadron, target
                 )
@@ -229,7 +229,7 @@ class TableBuilder:
             return fold_with_target(blocks, rows, self.source, None)
         if (entry := self._target(term)) is None:
             return fold_two_hadrons(blocks, rows, self.source)
-        target = load_set(entry, None if self._varies(term) else 0)
+        target = load_target(entry, None if self._varies(term) else 0)
         if isinstance(term, terms.TwoHadrons) and term.antiparticle:
             blocks = (replace(block, weights=block.weights[::-1].copy()) for block in blocks)
 

@@ -4,7 +4,7 @@ from support import SMALL, cli, options, summary
 
 from pdfscan.ensembles.combination import Input, Recipe, combine, common_knots
 from pdfscan.ensembles.lhapdf_read import read_set
-from pdfscan.ensembles.pdfset import PdfSet, Subgrid, gradients, sigmas, uncertainty
+from pdfscan.ensembles.pdfset import ONE_SIGMA, PdfSet, Subgrid, gradients, sigmas, uncertainty
 from pdfscan.ensembles.replicas import Replicas
 from pdfscan.partons import flavours
 from pdfscan.stages.meta_combine import momentum_fractions
@@ -13,7 +13,7 @@ from pdfscan.tensors import tensor
 SIX = [flavours.INDEX[name] for name in flavours.SIX]
 
 
-def draws(sampling, shift=False, confidence=68):
+def draws(sampling, shift=False, confidence=ONE_SIGMA):
     """One point with the value 1 and the ends 1.3 and 0.9."""
     members = tensor([[1.0], [1.3], [0.9]])
     return (

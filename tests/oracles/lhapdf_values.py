@@ -17,12 +17,16 @@ pdf_set = lhapdf.getPDFSet(folder.name)
 members = pdf_set.mkPDFs()
 points = [(pid, x, q) for x in request["x"] for q in request["q"] for pid in request["pids"]]
 values = [[member.xfxQ(*point) for member in members] for point in points]
-errors = [pdf_set.uncertainty(own, -1) for own in values]
+errors = [pdf_set.uncertainty(own, -1) for own in values if len(members) > 1]
+one_sigma = [pdf_set.uncertainty(own, 68.268949) for own in values if len(members) > 1]
 result = {
     "xf": values,
     "errors": [[error.central, error.errminus, error.errplus] for error in errors],
+    "one_sigma": [error.errsymm_pdf for error in one_sigma],
+    "x_max": members[0].xMax,
+    "flavours": members[0].flavors(),
     "alpha_s": [members[0].alphasQ(q) for q in request["q"]],
-    "particle": pdf_set.get_entry("Particle"),
+    "particle": pdf_set.get_entry("Particle", ""),
     "confidence": pdf_set.errorConfLevel,
     "description": pdf_set.description,
 }
