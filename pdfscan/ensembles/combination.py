@@ -86,6 +86,8 @@ def differences(sets: Sequence[PdfSet]) -> list[str]:
             couplings[one.name] = one.info.get("AlphaS_MZ", at_mz)
         except InputError as error:
             warnings.append(f"{error}, so it does not enter the result's alpha_s")
+        if variations := str(one.info.get("ErrorType", "")).partition("+")[2]:
+            warnings.append(f"{one.name}'s members for parameter variations (+{variations}) are left out")
         if lacking := sorted(set(other_partons(sets)) - set(one.others)):
             warnings.append(
                 f"{one.name} lacks the partons {lacking} (PDG numbers), which count as zero for it"

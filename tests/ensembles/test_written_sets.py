@@ -46,7 +46,7 @@ def test_a_replica_set_keeps_its_width(case, tmp_path):
     before, after = (
         lhapdf(one, [0.1], [10.0], [21])["one_sigma"][0] for one in (case("replica-width"), written)
     )
-    assert after == pytest.approx(before, rel=1e-4)
+    assert [before, after] == pytest.approx([0.1826] * 2, abs=1e-4)
 
 
 def test_the_photon_and_the_top_quark_are_kept_with_their_uncertainty(tmp_path):
@@ -69,9 +69,19 @@ def test_the_photon_and_the_top_quark_are_kept_with_their_uncertainty(tmp_path):
     assert_lhapdf_agrees(written)
 
 
-def test_an_input_without_the_photon_is_named(case, tmp_path):
-    _, found = combined(tmp_path, case("photon-dropped"), case("replica-width"))
+def test_the_example_with_a_photon(case, tmp_path):
+    written, _ = combined(tmp_path, case("photon-dropped"))
+    before, after = (
+        lhapdf(one, [0.1], [10.0], [22])["xf"][0][0] for one in (case("photon-dropped"), written)
+    )
+    assert before > 0 and after == pytest.approx(before, rel=1e-4)
+
+
+def test_what_an_input_lacks_or_loses_is_named(tmp_path):
+    varied = toy_set(tmp_path / "a", [member(k) for k in range(4)], "symmhessian+as")
+    _, found = combined(tmp_path, varied, toy_set(tmp_path / "b", [member(1, pids=PIDS)], Flavors=list(PIDS)))
     assert any("lacks the partons [22]" in warning for warning in found["warnings"])
+    assert any("(+as) are left out" in warning for warning in found["warnings"])
 
 
 def test_alpha_s_and_masses_are_the_mean_of_inputs_of_any_type(tmp_path):

@@ -30,7 +30,8 @@ def test_every_collider_set_matches_pineappl(ct18, reference):
     ]
     assert len(from_grids) == 19
     for name in from_grids:
-        theirs = np.array(reference["sets"][name]["predictions"])
+        entry = reference["sets"][name]
+        theirs = np.array(entry["predictions"])[np.isin(entry["kept_rows"], problem.measurements[name].rows)]
         assert ours[name] == pytest.approx(theirs, rel=0.003), name
 
 
