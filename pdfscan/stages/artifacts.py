@@ -61,7 +61,8 @@ class Artifact:
     @property
     def identity(self) -> str:
         results = {name: value for name, value in self.manifest["outputs"].items() if name.endswith(_RESULTS)}
-        return digest([self.manifest["fingerprint"], results])
+        programs = sorted(self.manifest.get("command_files", {}).values())
+        return digest([self.manifest["fingerprint"], results, *programs])
 
     @property
     def other_theory(self) -> str:

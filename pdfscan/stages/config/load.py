@@ -80,7 +80,7 @@ def _describe(error: ValidationError) -> str:
     if first["type"] == "missing":
         message = "is missing"
     elif first["type"] in ("model_type", "dict_type"):
-        message = "should hold 'key: value' settings"
+        message = "should hold 'key: value' settings, or be null"
     if first["type"] not in ("setting", "missing") and isinstance(first["input"], str | int | float):
         message += f", not {str(first['input'])[:60]!r}"
     return f"{place}: {message}"
