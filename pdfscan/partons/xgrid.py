@@ -10,7 +10,8 @@ import numpy as np
 
 SIZE = 72
 X_MIN = 1e-8
-#: Up to here evolved PDFs are right to 0.2%. Only one node lies above, and at x = 0.99 they are off by half.
+#: Up to here evolved PDFs are right to 0.2%, and the steepest sea to 2%. Only one node lies above, and at
+#: x = 0.99 they are off by half.
 X_MAX = 0.95
 STRETCH = 20.0
 DEGREE = 7

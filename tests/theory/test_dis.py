@@ -25,6 +25,17 @@ def toy_input():
     return tensor(np.concatenate([n * xgrid.NODES**a * (1 - xgrid.NODES) ** b for n, a, b in shapes]))
 
 
+def test_evolution_agrees_with_hoppet_up_to_the_limits_of_x():
+    x, q = np.array([xgrid.X_MIN, 1e-5, 0.5, 0.8, 0.9, 0.93, xgrid.X_MAX]), np.array([2.0, 10.0, 500.0])
+    points = [(one, scale) for one in x for scale in q]
+    theirs = np.reshape(
+        oracle("hoppet_direct", {"points": points, "pdfs": TOY, "partons": True})["xf"], (len(x), 3, 11)
+    )
+    ours = problem_of({}).evolution.evolve(toy_input()[None], x, q)[0].numpy()
+    assert ours[x <= 0.9] == pytest.approx(theirs[x <= 0.9], rel=3e-4, abs=1e-300)
+    assert ours == pytest.approx(theirs, rel=0.02, abs=1e-300)
+
+
 def test_tabulated_structure_functions_equal_direct_hoppet():
     points = [(x, q) for x in (1e-4, 3e-3, 0.05, 0.3, 0.65) for q in (2.2, 4.0, 12.0, 150.0)]
     theirs = {

@@ -1,0 +1,186 @@
+"""K-factors, their orders and errors, and operations, against the same arithmetic on plain predictions."""
+
+import numpy as np
+import pytest
+from observing import observe
+from support import needs_downloads, needs_file, predictions, problem_of
+
+from pdfscan.data.k_factors import read_factors
+from pdfscan.errors import InputError
+from pdfscan.jet import Jet
+from pdfscan.stages.approximations import approximations
+
+EDGES = [0.0, 0.5, 1.5, 2.5]
+PLUS = {"process": "w+", "sqrt_s": 8000, "variable": "eta", "edges": EDGES}
+MINUS = PLUS | {"process": "w-"}
+PROTON, NEUTRON = {"process": "dis"}, {"process": "dis", "proton_fraction": 0}
+
+
+def of(operation, *operands, **settings):
+    return {"operation": operation, "operands": list(operands), **settings}
+
+
+@pytest.fixture
+def factors(tmp_path):
+    def write(name, *rows):
+        (tmp_path / name).write_text("".join(" ".join(map(str, np.ravel(row))) + "\n" for row in rows))
+        return str(tmp_path / name)
+
+    return write
+
+
+@pytest.fixture
+def with_data(tmp_path):
+    """A problem whose one set has the given values, 1% errors and DIS kinematics."""
+
+    def build(theory, values=(1.0, 1.0, 1.0), order="nnlo", **entry):
+        lines = [f"{0.1 * (k + 1)},20,{value},0.01" for k, value in enumerate(values)]
+        (tmp_path / "data.csv").write_text("\n".join(["x,Q2,value,stat", *lines]))
+        dataset = {"csv": str(tmp_path / "data.csv"), "theory": theory, **entry}
+        return problem_of({"theory": {"order": order}, "datasets": {"mine": dataset}})
+
+    return build
+
+
+def at_start(problem):
+    return problem.predictions(problem.form.start[None])[0]
+
+
+def test_factors_on_a_built_in_ratio_multiply_the_ratio(factors):
+    name = "NMC_NC_NOTFIXED_EM-F2"
+    plain, scaled = (
+        problem_of({"datasets": {name: {"variant": "legacy", "theory": theory}}})
+        for theory in ({}, {"k_factors": factors("k.dat", *np.linspace(1, 2, 260)), "factor": 3})
+    )
+    expected = 3 * np.linspace(1, 2, 260)[plain.measurements[name].rows]
+    assert at_start(scaled) == pytest.approx(expected * at_start(plain))
+
+
+def test_nested_operations_equal_their_arithmetic_as_data_and_as_observables(with_data, factors):
+    plus, minus, widths = observe(PLUS), observe(MINUS), np.diff(EDGES)
+    k = factors("k.dat", 2, 3, 5)
+    ratio, both = of("ratio", PLUS, MINUS), of("sum", PLUS, MINUS)
+    cases = [
+        (of("ratio", PLUS, both, k_factors=k, factor=10), plus / (plus + minus) * [20, 30, 50]),
+        (of("asymmetry", PLUS, MINUS, factor=100), 100 * (plus - minus) / (plus + minus)),
+        (of("concatenate", ratio, PLUS), [*(plus / minus), *plus]),
+        (of("concatenate", PLUS, k_factors=k), plus * [2, 3, 5]),
+        (of("sum", ratio, of("ratio", MINUS, PLUS), factor=2), 2 * (plus / minus + minus / plus)),
+        (of("normalised", ratio), plus / minus / (plus / minus @ widths)),
+        (
+            of("ratio", of("normalised", PLUS), of("normalised", MINUS)),
+            plus / minus * (minus @ widths) / (plus @ widths),
+        ),
+    ]
+    for theory, expected in cases:
+        assert observe(theory) == pytest.approx(expected, rel=1e-10)
+        cut = with_data(theory, [1.0] * len(expected), drop=[1])
+        assert at_start(cut) == pytest.approx(np.delete(expected, 1), rel=1e-10)
+
+
+def test_a_nested_operation_has_the_right_derivatives(with_data):
+    problem = with_data(of("ratio", of("ratio", NEUTRON, PROTON), of("asymmetry", PROTON, NEUTRON)))
+    start = problem.form.start[None]
+    slope = problem.exact.predictions(problem.form.at(Jet.variables(start))).slope
+    step = start.new_tensor(1e-6 * np.eye(start.shape[1]))
+    numeric = (problem.predictions(start + step) - problem.predictions(start - step)) / 2e-6
+    assert slope[0].numpy() == pytest.approx(numeric, rel=1e-4, abs=1e-6)
+
+
+@pytest.mark.parametrize(("order", "expected"), [("lo", 5 * 7), ("nlo", 2 * 5 * 7), ("nnlo", 2 * 3 * 5 * 7)])
+def test_a_factor_applies_from_its_order_and_replaces_that_order(with_data, factors, order, expected):
+    files = [
+        {"file": factors("first.dat", 2, 2, 2), "order": "nlo"},
+        factors("CF_QCD_MINE.dat", 3, 3, 3),
+        factors("CF_NRM_nnlo.dat", 5, 5, 5),
+        factors("plain.dat", 7, 7, 7),
+    ]
+    problem = with_data(PROTON | {"k_factors": files}, order=order)
+    assert at_start(problem) == pytest.approx(
+        expected * at_start(with_data(PROTON | {"order": "lo"}, order=order))
+    )
+    notes = "\n".join(approximations(problem.config))
+    assert "DIS: LO" in notes and "unstated order, applied at every order: plain.dat" in notes
+    assert ("NNLO K-factors" in notes) == (order == "nnlo")
+
+
+def test_a_factor_beside_an_operation_replaces_the_order_inside(with_data, factors):
+    corrected = with_data(of("ratio", NEUTRON, PROTON, k_factors=factors("ratio_nnlo.dat", 2, 2, 2)))
+    nlo = with_data(of("ratio", NEUTRON | {"order": "nlo"}, PROTON | {"order": "nlo"}))
+    assert at_start(corrected) == pytest.approx(2 * at_start(nlo))
+
+
+def test_an_order_that_would_count_twice_is_refused(with_data, factors):
+    nnlo = factors("nnlo.dat", 1, 1, 1)
+    with pytest.raises(InputError, match="two files hold the NNLO correction"):
+        at_start(with_data(of("sum", PROTON | {"k_factors": nnlo}, NEUTRON, k_factors=nnlo)))
+    grid = {"grid": str(needs_file("grids/LHCB_WP_8TEV.pineappl.lz4")), "bins": [0, 1, 2]}
+    with pytest.raises(InputError, match="NLO correction, which the grid holds already"):
+        observe(grid | {"k_factors": {"file": nnlo, "order": "nlo"}})
+
+
+def test_global_at_nlo_has_no_nnlo_factor_but_keeps_its_units(ct18):
+    needs_downloads("global")
+    name, nlo = "LHCB_DY_8TEV_MUON_Y", {"theory.order": "nlo"}
+    assert not any("NNLO" in note for note in approximations(problem_of("global", settings=nlo).config))
+    units = {f"datasets.{name}.theory.k_factors": "kfactors/CF_NRM_LHCBWZMU8TEV.dat"}
+    ours, plain = (problem_of("global", [name], own) for own in (nlo, nlo | units))
+    assert predictions(ours, ct18)[name] == pytest.approx(predictions(plain, ct18)[name], rel=1e-12)
+    assert not any(label.startswith("k_factors") for label in ours.measurements[name].labels)
+
+
+def test_built_in_drell_yan_follows_the_order(ct18):
+    name = "DYE605_Z0_38P8GEV_DW_PXSEC"
+    follows, leading, higher = (
+        predictions(
+            problem_of({"theory": {"order": "lo"}, "datasets": {name: {"rows": [0, 2], "theory": own}}}), ct18
+        )[name]
+        for own in ({}, {"order": "lo"}, {"order": "nlo"})
+    )
+    assert follows == pytest.approx(leading) and (higher > 1.3 * leading).all()
+
+
+def factor_covariance(data):
+    own = np.char.startswith(data.labels, "k_factors")
+    errors, alone = data.errors[:, own], data.shared[own] == ""
+    return np.diag((errors[:, alone] ** 2).sum(1)) + errors[:, ~alone] @ errors[:, ~alone].T
+
+
+@pytest.mark.parametrize(
+    ("operation", "formula"),
+    [
+        ("ratio", lambda a, b: a / b),
+        ("sum", lambda a, b: a + b),
+        ("asymmetry", lambda a, b: (a - b) / (a + b)),
+        ("normalised", lambda a, b: np.hstack([a, b]) / ((a + b) @ np.diff(EDGES))[..., None]),
+    ],
+)
+def test_monte_carlo_errors_equal_the_spread_of_fluctuated_factors(with_data, factors, operation, formula):
+    rows = np.array([[[1.1, 0.01], [0.9, 0.02], [1.2, 0.005]], [[1.0, 0.003], [1.3, 0.01], [0.8, 0.01]]])
+    terms = [one | {"k_factors": factors(f"{k}.dat", *rows[k])} for k, one in enumerate((PLUS, MINUS))]
+    plain = np.array([observe(PLUS), observe(MINUS)])
+    problem = with_data(of(operation, *terms), formula(*(plain * rows[:, :, 0])))
+    drawn = np.random.default_rng(1).normal(rows[:, :, 0], rows[:, :, 1], (200_000, 2, 3)) * plain
+    expected = np.cov(formula(drawn[:, 0], drawn[:, 1]).T)
+    sizes = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    assert factor_covariance(problem.measurements["mine"]) / sizes == pytest.approx(
+        expected / sizes, abs=0.015
+    )
+
+
+def test_lhcb_gets_the_errors_of_its_file_unless_they_are_switched_off():
+    needs_downloads("global")
+    name, file = "LHCB_DY_8TEV_MUON_Y", "kfactors/CF_QCD_LHCBWZMU8TEV.dat"
+    data = problem_of("global", [name]).measurements[name]
+    values, errors = read_factors(needs_file(file))
+    assert factor_covariance(data) == pytest.approx(
+        np.diag((data.values * (errors / values)[data.rows]) ** 2)
+    )
+    without = {f"datasets.{name}.theory.k_factors.0": {"file": file, "errors": False}}
+    assert not factor_covariance(problem_of("global", [name], without).measurements[name]).any()
+
+
+@pytest.mark.parametrize("row", [(1, 0.1, 7), (1, -0.1)])
+def test_a_line_that_is_not_a_factor_and_its_error_is_refused(with_data, factors, row):
+    with pytest.raises(InputError, match=r"k\.dat, line 2: needs a factor"):
+        at_start(with_data(PROTON | {"k_factors": factors("k.dat", 1, row, 1)}))
