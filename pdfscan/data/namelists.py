@@ -1,8 +1,10 @@
 """Fortran namelists and the rows of numbers under them, as xFitter's files hold them."""
 
+import io
 import re
 import warnings
 from collections.abc import Collection, Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,10 +68,13 @@ def parse_group(body: str, name: str, keys: Collection[str]) -> Namelist:
     parser = f90nml.Parser()
     parser.global_start_index = 1
     try:
-        with warnings.catch_warnings(action="error"):  # f90nml only warns of values that it drops.
+        # f90nml only warns of values that it drops, and prints its state when a quote is missing.
+        with warnings.catch_warnings(action="error"), redirect_stdout(io.StringIO()):
             group = parser.reads(f"&{name}\n{body}\n/\n")[name]
     except (ValueError, AssertionError, IndexError, TypeError, StopIteration, Warning) as error:
-        raise InputError(f"&{name} is not a Fortran namelist: {error or 'its layout is wrong'}") from None
+        raise InputError(
+            f"&{name} is not a Fortran namelist: {str(error) or 'is a quote missing?'}"
+        ) from None
     if unknown := [key for key in group if key not in {known.lower() for known in keys}]:
         raise InputError(f"&{name} has the key '{unknown[0]}', which xFitter does not know")
     return Namelist(name, {key: own if isinstance(own, list) else [own] for key, own in group.items()})

@@ -7,22 +7,52 @@ from pdfscan.data.measurement import fits
 
 
 class Fault(NamedTuple):
-    """``sets``, ``variants`` and ``labels`` are patterns. The default variant is the empty one."""
+    """``sets`` and ``labels`` are patterns: of the sets, and of the sources at fault. None is the default variant."""
 
-    sets: tuple[str, ...]
-    variants: str
+    sets: str
+    variants: tuple[str | None, ...]
     labels: str
     problem: str
 
 
-#: Each was found in version 4.1.5, and is checked against the installed one by tests/data/test_nnpdf.py.
+#: Each was found in version 4.1.5. tests/data/test_nnpdf.py checks that the installed one still has it.
 FAULTS = [
     Fault(
-        ("CMS_TTBAR_8TEV_2L_DIF_*",),
-        "",
+        "CMS_TTBAR_8TEV_2L_DIF_*",
+        (None, "legacy_theory"),
         "ArtUnc_*",
-        "statistical errors that are ten times too large, since correlations in per cent were read as "
+        "statistical errors that are ten times too large, from correlations in per cent that were read as "
         "fractions; add 'uncertainties: {ArtUnc_*: {scale: 0.1}}'",
+    ),
+    Fault(
+        "BCDMS_*-HEPDATA",
+        ("rqcd", "rzero"),
+        "norm",
+        "a normalisation error of 300% in place of 3%; add 'uncertainties: {norm: {scale: 0.01}}'",
+    ),
+    Fault(
+        "H1_1JET_319GEV_290PB-1_DIF_HIGH-PTQ2*",
+        (None,),
+        "stat",
+        "the same relative errors in all its bins, with a statistical one of 78%; take H1's own table",
+    ),
+    Fault(
+        "CMS_1JET_7TEV_R07-PTY",
+        (None,),
+        "sys",
+        "all systematic errors as one fully correlated source, which no theory fits; take CMS's own table",
+    ),
+    Fault(
+        "CMS_1JET_8TEV_PTY",
+        (None, "legacy_theory"),
+        "art_sys_*",
+        "statistical correlations that are singular in its last bins, which inflates chi2; take CMS's own table",
+    ),
+    Fault(
+        "CMS_1JET_8TEV_PTY",
+        ("legacy", "legacy_data"),
+        "sys_corr_*",
+        "240 sources as uncorrelated, though most are the parts of a correlation matrix; take CMS's own table",
     ),
 ]
 
@@ -32,7 +62,7 @@ def known_faults(name: str, variant: str | None, adjusted: Collection[str]) -> l
     return [
         f"nnpdf-data gives {name} {fault.problem}"
         for fault in FAULTS
-        if any(fits(name, pattern) for pattern in fault.sets)
-        and fits(variant or "", fault.variants)
+        if fits(name, fault.sets)
+        and variant in fault.variants
         and not any(fits(label, fault.labels) for label in adjusted)
     ]

@@ -43,8 +43,9 @@ def effect_factors(
     affected = [
         not effect.only or any(fnmatchcase(part, p) for p in effect.only) for part in dataset.nnpdf or [""]
     ]
-    if not any(affected):
-        raise InputError(f"only: no part of the set is called {effect.only[0]}")
+    for pattern in effect.only:
+        if not any(fnmatchcase(part, pattern) for part in dataset.nnpdf or [""]):
+            raise InputError(f"only: no part of the set is called {pattern}")
     mask = np.repeat(affected, rows.parts)[rows.keep] if effect.only else np.ones(points)
     if effect.file:
         header, lines = read_table(path := locate(effect.file), ["linear"])

@@ -216,5 +216,6 @@ def read_measurement(name: str, config: Config) -> Reading | None:
         data = files.with_matrices(data)
     if dataset.xfitter:  # xFitter does not count the rows with flag 0 among its points.
         data = replace(data, rows=np.cumsum(data.measured) - 1)
-    cuts = _cuts(dataset, dataset.cuts or config.cuts, data)
+    own = dataset.cuts.model_dump(exclude_none=True) if dataset.cuts else {}
+    cuts = _cuts(dataset, config.cuts.model_copy(update=own), data)
     return Reading(data, [len(part) for part in files.parts], cuts, dataset.regularise)

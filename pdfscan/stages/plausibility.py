@@ -50,7 +50,7 @@ def _scale_causes(ratios: np.ndarray, widths: np.ndarray, dataset: Dataset) -> I
             yield f"the bin widths, as with {cause}"
             return
     if (decade := 10.0 ** round(math.log10(median))) != 1 and _near(median, decade):
-        yield f"units, such as pb and fb or per cent, which 'factor: {1 / decade:g}' in the theory converts"
+        yield f"units, such as pb and fb or per cent, which a further 'factor: {1 / decade:g}' in the theory converts"
     elif _near(median, 2) or _near(median, 0.5):
         yield "a factor of 2, as between y and |y|, or between one lepton flavour and two"
     else:

@@ -19,6 +19,7 @@ from pdfscan.stages.config.references import find, require_files
 from pdfscan.stages.formulas import Formulas
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pipeline import Pipeline
+from pdfscan.stages.plausibility import data_warnings
 from pdfscan.stages.problem import Problem
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.observables import Observables
@@ -118,6 +119,9 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
         for key, value in theory_settings.items()
         if abs(pdf_set.info.get(key, value) - value) > 5e-5
     ]
+    if config.datasets:
+        chi2_by_set = {name: one["chi2"] for name, one in result["datasets"].items()}
+        result["warnings"] += data_warnings(problem, theory, chi2_by_set)
     notes = approximations(config, observables=True, fitted=False)
     if config.theory_parameters:
         values = (f"{name} = {fixed.get(name, 0.0):g}" for name in config.theory_parameters)

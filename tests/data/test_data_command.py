@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import yaml
-from support import SMALL, cli, options, problem_of
+from support import SMALL, cli, needs_file, options, problem_of
 
 from pdfscan.errors import InputError
 from pdfscan.stages.plausibility import data_warnings
@@ -164,3 +164,17 @@ def test_a_fit_points_out_a_set_in_the_wrong_unit(tmp_path):
     mine = {"csv": str(tmp_path / "t.csv"), "theory": {"process": "dis"}}
     output = cli("sample", SMALL, "--run-dir", tmp_path / "run", *options({"datasets.mine": mine}))
     assert output.count("warning: ") == 1 and re.search("warning: mine: theory/data.*'factor: 1000'", output)
+
+
+def test_a_sets_own_cuts_change_only_what_they_name(tmp_path):
+    output = cli("data", config(tmp_path, cuts={"q_min": 1}), "--set", "cuts.w_min=1")
+    assert "Q > 1 GeV: 4 -> 4" in output and "W > 1 GeV: 4 -> 4" in output
+
+
+def test_predict_names_the_conversion_factor_that_a_theory_lacks(tmp_path):
+    needs_file("CT18NNLO"), needs_file(grid := "grids/LHCB_DY_8TEV_2FB.pineappl.lz4")
+    (tmp_path / "fit.yaml").write_text(
+        f"datasets: {{LHCB_Z0_8TEV_DIELECTRON_Y: {{theory: {{grid: {grid}}}}}}}"
+    )
+    output = cli("predict", tmp_path / "fit.yaml", "--pdf", "CT18NNLO")
+    assert re.search("warning: LHCB.*conversion factor of nnpdf-data, which 'factor: 1000'", output)

@@ -1,9 +1,15 @@
 """Real HEPData records. nnpdf-data holds NNPDF's independent reading of the same files."""
 
+import json
+import re
+import shlex
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
+from support import ROOT, SMALL, cli
 
 from pdfscan.data import hepdata, nnpdf
 from pdfscan.data.hepdata_files import Record
@@ -122,3 +128,27 @@ def test_errors_in_per_cent_without_the_sign_are_not_taken_as_absolute(files, me
     statistical = theirs.errors[:, theirs.matching("ArtUnc_*")]
     # This is the fault that pdfscan warns of: nnpdf-data's statistical errors are ten times too large.
     assert statistical @ statistical.T == pytest.approx(100 * ours.covariance, rel=1e-4, abs=1e-14)
+
+
+def test_the_record_in_the_docs_gets_from_its_archive_to_a_scan(files, shared, tmp_path, monkeypatch):
+    """The example is fenced with tildes, so that test_docs.py, which has no such record, leaves it to this test.
+
+    The two tables are the published ones. The archive around them is made here, in HEPData's layout.
+    """
+    settings, commands = re.findall(r"(?s)~~~\w+\n(.*?)~~~", (ROOT / "docs" / "own-data.md").read_text())
+    assert len(settings.splitlines()) <= 10
+    monkeypatch.chdir(tmp_path)
+    Path("cms.yaml").write_text(settings.replace("extends: default", f"extends: {SMALL}"))
+    tables = [{"name": f"Table {k}", "data_file": f"Table{k}.yaml"} for k in (1, 2)]
+    Path("submission.yaml").write_text(yaml.safe_dump_all(tables))
+    with tarfile.open("HEPData-ins1118047-v1-yaml.tar.gz", "w:gz") as archive:
+        for file, name in zip(
+            [*files("CMS_WPWM_7TEV_ELECTRON/*/*"), "submission.yaml"], ["Table1", "Table2", "submission"]
+        ):
+            archive.add(file, f"HEPData-ins1118047-v1-yaml/{name}.yaml")
+    outputs = [cli(*shlex.split(line)[1:]) for line in commands.splitlines()]
+    assert "takes the place of 'sys'" in outputs[0] and "warning" not in outputs[2] and "d / u" in outputs[3]
+    cli("predict", "cms.yaml", "--pdf", "CT18NNLO", "--json", "out.json")
+    reference = json.loads((shared / "reference" / "ct18_predictions.json").read_text())["sets"]
+    chi2 = json.loads(Path("out.json").read_text())["datasets"]["CMS_ASYMMETRY"]["chi2"]
+    assert chi2 == pytest.approx(reference["CMS_WPWM_7TEV_ELECTRON_ASY"]["chi2_t0"], rel=0.02)

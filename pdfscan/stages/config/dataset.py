@@ -17,6 +17,7 @@ from pdfscan.stages.config.base import (
     Section,
     refuse,
 )
+from pdfscan.stages.config.nnpdf_theory import why_no_theory
 from pdfscan.stages.config.pseudodata import Pseudodata
 from pdfscan.stages.config.terms import Range, Theory
 
@@ -24,6 +25,13 @@ from pdfscan.stages.config.terms import Range, Theory
 class Cuts(Section):
     q_min: NonNegative = 2.0
     w_min: NonNegative = 3.5
+
+
+class OwnCuts(Section):
+    """A set's own DIS cuts. What it does not give is as for all sets."""
+
+    q_min: NonNegative | None = None
+    w_min: NonNegative | None = None
 
 
 class Adjustment(Section):
@@ -82,7 +90,7 @@ class Dataset(Section):
     """Rows to leave out, from 0."""
     keep: dict[str, Range] = {}
     """Ranges of kinematic columns."""
-    cuts: Cuts | None = None
+    cuts: OwnCuts | None = None
     theory: Theory | None = None
     external: bool = False
     """The predictions come with the truth from outside."""
@@ -141,7 +149,8 @@ class Dataset(Section):
                 "theory",
                 "cannot stand beside 'external'"
                 if self.external
-                else "is missing, and none is built in for this set",
+                else "is missing, and none is built in for this set"
+                + why_no_theory(self.nnpdf or [], self.variant),
             )
         if self.theory and self.theory.bin is not None:
             raise refuse("theory.bin", "is for observables; a data set's grid takes 'bins'")

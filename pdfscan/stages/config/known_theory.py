@@ -6,7 +6,9 @@ docs/data.md gives the source of each entry.
 import re
 from typing import Any
 
+from pdfscan.errors import InputError
 from pdfscan.stages.config.base import refuse
+from pdfscan.stages.config.nnpdf_theory import theory_from_metadata
 from pdfscan.stages.config.qcd import QcdSettings
 
 _LEPTONS = {"EP": "e+", "EM": "e-", "EAVG": "average", "NU": "nu", "NB": "nubar"}
@@ -75,9 +77,14 @@ def _with_theory(name: str, entry: dict[str, Any], parts: list[str]) -> dict[str
     given = entry.get("theory", {})
     if not isinstance(given, dict) or {"process", "grid", "operation"} & set(given) or entry.get("external"):
         return entry
-    known = [theory for part in parts if (theory := known_theory(part))]
-    if len(known) < len(parts):
-        return entry
+    variant = str(entry["variant"]) if "variant" in entry else None
+    try:
+        known = [
+            known_theory(part) or theory_from_metadata(part, variant, "k_factors" not in given)
+            for part in parts
+        ]
+    except InputError:
+        return entry  # The set's own check gives the reason, if a theory is needed.
     if entry.get("variant") == "rzero" and parts[0].startswith("BCDMS"):
         raise refuse(
             f"{name}.variant",
