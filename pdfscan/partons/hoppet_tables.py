@@ -21,6 +21,7 @@ def tabulate(job: str, **settings: Any) -> Arrays:
             result = Path(folder, "result.npz")
             command = [
                 sys.executable,
+                "-P",  # No module in the working directory may stand in for HOPPET, NumPy or pdfscan.
                 "-m",
                 "pdfscan.partons.hoppet_worker",
                 json.dumps(request),

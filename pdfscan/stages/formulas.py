@@ -29,6 +29,8 @@ from pdfscan.theory.tables import check_points
 _MOMENT_TAIL = 0.005
 #: A moment that is smaller than this, such as that of s - sbar, is judged as if it had this size.
 _SMALL_MOMENT = 0.01
+#: With a higher power, more than a few per cent of a valence quark's moment lie above ``xgrid.X_MAX``.
+_MAX_POWER = 20
 
 
 class Formulas:
@@ -128,6 +130,8 @@ class Formulas:
 
             return [expressions.parse(one.pdf, parton)]
         if isinstance(one, terms.Moment):
+            if one.power > _MAX_POWER:
+                raise InputError(f"power: above {_MAX_POWER} a moment depends on x too close to 1")
             moment = expressions.parse(
                 one.moment, lambda name, at: self.density(name, at[0] if at else one.q, None, one.power)
             )
@@ -154,10 +158,22 @@ class Formulas:
         return _bins(self._tables[key], one.bin)
 
 
+def fixed_parameters(problem: Problem) -> dict[str, float]:
+    """The theory parameters that the configuration fixes, directly or by a tie to a fixed parameter."""
+    config = problem.config
+    free = {*problem.form.names}
+    tied = config.parametrisation.tied
+    names = [name for name in config.theory_parameters if name not in free and tied.get(name) not in free]
+    return {name: float(problem.form.at_start().parameter([name]).value) for name in names}
+
+
 def check_observables(problem: Problem) -> None:
-    """Find faults in the starting scale and in expressions now, not after the stages that come before their use."""
-    if not problem.config.sample.sets:
+    """Find faults in Q0, theory parameters and expressions now, not after the stages that precede their use."""
+    from_sets = bool(problem.config.sample.sets)
+    if problem.config.has_theory or not from_sets:
         problem.evolution.qcd.require_three_flavours()
+    if from_sets and any(fixed_parameters(problem).values()):
+        raise InputError("sample.sets: replicas of PDF sets have no theory parameters, so none can be fixed")
     formulas = Formulas(problem, problem.config.all_observables)
     for name, definition in formulas.definitions.items():
         if isinstance(definition, terms.Pdf | terms.Moment | terms.Parameter):

@@ -16,7 +16,7 @@ from pdfscan.stages.approximations import approximations, pseudodata_sets
 from pdfscan.stages.config import terms
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import find, require_files
-from pdfscan.stages.formulas import Formulas
+from pdfscan.stages.formulas import Formulas, fixed_parameters
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pipeline import Pipeline
 from pdfscan.stages.plausibility import data_warnings
@@ -35,15 +35,6 @@ class _WithParameters(SetState):
         return Jet(tensor([[self.values.get(name, 0.0) for name in names]]))
 
 
-def _fixed_parameters(problem: Problem) -> dict[str, float]:
-    """The theory parameters that the configuration fixes, directly or by a tie to a fixed parameter."""
-    config = problem.config
-    free = {*problem.form.names}
-    tied = config.parametrisation.tied
-    names = [name for name in config.theory_parameters if name not in free and tied.get(name) not in free]
-    return {name: float(problem.form.at_start().parameter([name]).value) for name in names}
-
-
 def _member(pdf: str) -> tuple[PdfInput, int]:
     found = re.fullmatch(r"(.+)/(\d+)", pdf)
     name, member = (found[1], int(found[2])) if found and not Path(pdf).exists() else (pdf, 0)
@@ -60,7 +51,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
     needed = {key: value for key, value in pipeline.settings("sample").items() if key != "sample"}
     require_files(needed | {"observables": config.observables}, shlex.join(pipeline.arguments))
     problem = Problem(config)
-    fixed = _fixed_parameters(problem)
+    fixed = fixed_parameters(problem)
     if pseudodata_sets(config):
         problem.evolution.qcd.require_three_flavours()
     with naming("--pdf"):
@@ -123,6 +114,8 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
         chi2_by_set = {name: one["chi2"] for name, one in result["datasets"].items()}
         result["warnings"] += data_warnings(problem, theory, chi2_by_set)
     notes = approximations(config, observables=True, fitted=False)
+    if pdf_set.conjugated:
+        notes.append(f"{pdf_set.name} is of the antiparticle, and was charge-conjugated")
     if config.theory_parameters:
         values = (f"{name} = {fixed.get(name, 0.0):g}" for name in config.theory_parameters)
         notes.append(f"Theory parameters: {', '.join(values)}")

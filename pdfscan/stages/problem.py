@@ -19,6 +19,7 @@ from pdfscan.partons.evolution import Evolution, Qcd, Source
 from pdfscan.progress import progress
 from pdfscan.stages import corrections, datasets, forms
 from pdfscan.stages.config import Config
+from pdfscan.stages.config.known_theory import check_predictable
 from pdfscan.stages.pseudodata import pseudodata
 from pdfscan.stages.theory_tables import Built, TableBuilder
 from pdfscan.tensors import array
@@ -57,6 +58,7 @@ class Problem:
             with naming(f"datasets.{name}.theory"):
                 if (theory := self.config.datasets[name].theory) is None:
                     raise InputError("is external, so pdfscan cannot compute it")
+                check_predictable(self.config.datasets[name].nnpdf or [], self.config.datasets[name].variant)
                 one = builder.build(theory, selected.rows if selected else None)
             factors = {}
             for key, parameter in self.config.theory_parameters.items():

@@ -30,8 +30,8 @@ def test_bcdms_tables_are_those_with_r_equal_to_zero_and_rqcd_is_f2(ct18):
 
 
 def test_bcdms_averaged_over_beam_energies_with_r_equal_to_zero_is_refused():
-    with pytest.raises(InputError, match=r"variant: rzero .* take rqcd"):
-        alone(f"{BCDMS}-HEPDATA", variant="rzero")
+    with pytest.raises(InputError, match=r"variant rzero .* take rqcd"):
+        _ = alone(f"{BCDMS}-HEPDATA", variant="rzero").theory
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from observing import observe
 from scipy.integrate import quad
-from support import SMALL, cli, problem_of
+from support import SMALL, cli, options, problem_of
 
 import pdfscan
 from pdfscan.errors import InputError
@@ -119,6 +119,12 @@ def test_predict_applies_fixed_theory_parameters(ct18, fixing):
     expected = np.array(plain["datasets"][name]["predictions"]) * (1 + 0.5 * x + 2 * 0.25)
     assert fixed["datasets"][name]["predictions"] == pytest.approx(expected)
     assert fixed["chi2"] > plain["chi2"] + 100 and "Theory parameters: c = 0.5" in fixed["approximations"]
+
+
+def test_fixed_theory_parameters_are_not_dropped_for_replicas_of_sets(ct18, tmp_path):
+    effect = {"fixed": 0.5, "datasets": {"NMC_NC_NOTFIXED_EM-F2": {"linear": "x"}}}
+    settings = options({"theory_parameters.c": effect, "sample.sets": ["CT18NNLO"]})
+    assert "none can be fixed" in cli("sample", SMALL, "--run-dir", tmp_path, *settings, status=2)
 
 
 def test_the_output_names_the_flavour_assumptions_that_the_form_makes():

@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from pdfscan.errors import InputError
-from pdfscan.stages.config.base import refuse
 from pdfscan.stages.config.nnpdf_theory import theory_from_metadata
 from pdfscan.stages.config.qcd import QcdSettings
 
@@ -65,6 +64,15 @@ def known_theory(name: str) -> dict[str, Any] | None:
     }.get(name)
 
 
+def check_predictable(parts: list[str], variant: str | None) -> None:
+    """Refuse tables that no theory can describe. This is not a rule of the settings, so that old runs open."""
+    if variant == "rzero" and any(part.startswith("BCDMS") for part in parts):
+        raise InputError(
+            "the variant rzero holds cross sections averaged over beam energies, which have no single y; "
+            "take rqcd, or the set without -HEPDATA"
+        )
+
+
 def _changed(theory: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if "operands" not in theory:
         return theory | given
@@ -73,7 +81,7 @@ def _changed(theory: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return theory | {"operands": operands} | {key: given[key] for key in _OF_RESULT & set(given)}
 
 
-def _with_theory(name: str, entry: dict[str, Any], parts: list[str]) -> dict[str, Any]:
+def _with_theory(entry: dict[str, Any], parts: list[str]) -> dict[str, Any]:
     given = entry.get("theory", {})
     if not isinstance(given, dict) or {"process", "grid", "operation"} & set(given) or entry.get("external"):
         return entry
@@ -85,12 +93,6 @@ def _with_theory(name: str, entry: dict[str, Any], parts: list[str]) -> dict[str
         ]
     except InputError:
         return entry  # The set's own check gives the reason, if a theory is needed.
-    if entry.get("variant") == "rzero" and parts[0].startswith("BCDMS"):
-        raise refuse(
-            f"{name}.variant",
-            "rzero holds cross sections averaged over beam energies, which have no single y; "
-            "take rqcd, or the set without -HEPDATA",
-        )
     theory = known[0] if len(known) == 1 else {"operation": "concatenate", "operands": known}
     return entry | {"theory": _changed(theory, given)}
 
@@ -122,6 +124,6 @@ def complete_dataset(name: str, entry: Any, qcd: QcdSettings) -> Any:
     if not (names := entry.get("nnpdf")):
         return entry
     parts = [str(part) for part in (names if isinstance(names, list) else [names])]
-    entry = _with_theory(name, entry, parts)
+    entry = _with_theory(entry, parts)
     corrected = qcd.order == "nnlo" and _has_factors(entry.get("theory"))
     return _with_cuts(entry, parts[0]) if corrected and len(parts) == 1 else entry

@@ -153,8 +153,8 @@ class Moment(Labelled):
     moment: str
     """An expression in the integrals of x^power f of partons."""
     q: Positive
-    power: Annotated[float, Field(ge=0, le=20)] = 1.0
-    """0 counts partons, and 1 gives their momentum. Higher powers than 20 weigh x too close to 1."""
+    power: Annotated[float, Field(ge=0)] = 1.0
+    """0 counts partons, and 1 gives their momentum."""
 
 
 class Expression(Labelled):
