@@ -19,6 +19,8 @@ def _say(line: str, indent: int = 2) -> None:
 
 def _source_row(source: dict[str, Any]) -> list[str]:
     shared = source["shared_with"]
+    if not source["points"]:
+        source = source | {"type": "zero", "scaling": "additive"}
     return [
         source["label"] if len(source["label"]) <= 40 else source["label"][:37] + "...",
         source["type"]

@@ -89,13 +89,13 @@ def _variables(block: _Block) -> tuple[list[dict[str, Any]], list[dict[str, Any]
             variables.append({"header": _header(title), "values": [{"value": pair[0]} for pair in pairs]})
             titles.append(title)
         position += 2 if edges or error else 1
-    # Qualifiers are not quoted, so a comma in one looks like a second value: only agreement counts.
     stated = [[cell for cell in cells[1:] if cell] for cells in qualifiers]
     with_errors = [k for k, one in enumerate(variables) if any("errors" in row for row in one["values"])]
-    count = max(
-        len(variables) - min(with_errors, default=len(variables)), min(map(len, stated), default=1), 1
-    )
-    count = min(count, max(len(variables) - 1, 1))
+    count = len(variables) - min(with_errors, default=len(variables) - 1)
+    # Only a packed table has variables after one with errors. Its qualifiers have a value for each dependent
+    # variable. Elsewhere, a second value is the rest of a qualifier that holds a comma, since none is quoted.
+    if count > 1:
+        count = min(max(count, min(map(len, stated), default=0)), len(variables) - 1)
     for k, variable in enumerate(variables[-count:]):
         variable["qualifiers"] = [
             _header(cells[0].removeprefix("#:").strip())

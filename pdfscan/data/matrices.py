@@ -113,6 +113,15 @@ def with_correlation(
     if np.abs(values).max() > 1 + _SYMMETRIC:
         raise InputError(f"{name} has a correlation of {np.abs(values).max():g}, which is more than 1")
     sizes = _sizes(data, rows, chosen)
+    if data.fractions is not None:
+        fractions = np.nan_to_num(data.fractions[np.ix_(rows, chosen)])
+        # Only if every error is relative do the sizes follow the values, and the correlations stay as given.
+        if not data.errors[np.ix_(rows, chosen)][fractions == 0].any():
+            relative = np.zeros((len(data), len(data)))
+            shares = np.linalg.norm(fractions, axis=1) * np.where(data.values[rows] < 0, -1, 1)
+            relative[np.ix_(rows, rows)] = values * np.outer(shares, shares)
+            before = 0 if data.relative_covariance is None else data.relative_covariance
+            data = replace(data, relative_covariance=before + relative)
     return with_covariance(data, rows, values * np.outer(sizes, sizes), chosen, name)
 
 

@@ -35,6 +35,10 @@ def fits(label: str, pattern: str) -> bool:
     return label.lower() == pattern.lower() or fnmatchcase(label.lower(), pattern.lower())
 
 
+def _block(matrix: np.ndarray | None, keep: np.ndarray) -> np.ndarray | None:
+    return None if matrix is None else matrix[np.ix_(keep, keep)]
+
+
 @dataclass(frozen=True)
 class Measurement:
     """``errors`` (point, source) are absolute, and signed where they are correlated.
@@ -47,6 +51,9 @@ class Measurement:
     ``fractions`` (point, source) is error / value where the file states an error as relative, and NaN
     elsewhere. It is None if the file states none so. ``scaling`` (source,) is a key of ``POWERS`` where
     the file fixes how an error follows the theory, as xFitter's can, and otherwise empty.
+
+    ``relative_covariance`` is the part of ``covariance`` that comes from the correlations of relative
+    errors, divided by the two points' values.
 
     ``notes`` say how the file was understood, and ``warnings`` what is likely to be wrong with it.
     """
@@ -62,6 +69,7 @@ class Measurement:
     file_rows: int = 0
     fractions: np.ndarray | None = None
     scaling: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=str))
+    relative_covariance: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -97,7 +105,8 @@ class Measurement:
             values=self.values[keep],
             errors=self.errors[keep],
             kinematics={name: values[keep] for name, values in self.kinematics.items()},
-            covariance=None if self.covariance is None else self.covariance[np.ix_(keep, keep)],
+            covariance=_block(self.covariance, keep),
+            relative_covariance=_block(self.relative_covariance, keep),
             rows=self.rows[keep],
             fractions=None if self.fractions is None else self.fractions[keep],
         )
@@ -110,8 +119,9 @@ class Measurement:
 
     def with_sources(self, sources: Sequence[Source]) -> "Measurement":
         """The same points, with ``sources`` in place of their own."""
-        new = from_sources(self.values, sources, self.kinematics).noting(self.notes, self.warnings)
-        return replace(new, covariance=self.covariance, rows=self.rows, file_rows=self.file_rows)
+        new = from_sources(self.values, sources, {})
+        by_source = ("errors", "labels", "shared", "multiplicative", "fractions", "scaling")
+        return replace(self, **{name: getattr(new, name) for name in by_source})
 
     def scaled_errors(self, factors: np.ndarray) -> "Measurement":
         """The errors times ``factors``, which are by source or by (point, source)."""
@@ -131,12 +141,16 @@ class Measurement:
         """The same measurement at other central values, as pseudo-data need it.
 
         Multiplicative errors, and all that the file states as relative, scale with the value. Absolute
-        errors and a covariance matrix stay.
+        errors and published covariances stay.
         """
         errors = self.errors_at(values)
         if self.fractions is not None:
             errors = np.where(np.isnan(self.fractions), errors, self.fractions * values[:, None])
-        return replace(self, values=values, errors=errors)
+        covariance = self.covariance
+        if covariance is not None and self.relative_covariance is not None:
+            change = np.outer(values, values) - np.outer(self.values, self.values)
+            covariance = covariance + self.relative_covariance * change
+        return replace(self, values=values, errors=errors, covariance=covariance)
 
     def total_errors(self) -> np.ndarray:
         """The square root of the diagonal of :meth:`full_covariance`."""

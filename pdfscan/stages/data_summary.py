@@ -73,7 +73,8 @@ def _checked(data: Measurement) -> Measurement:
     return data
 
 
-def _described(reading: Reading, others: dict[str, set[str]]) -> dict[str, Any]:
+def _described(reading: Reading, others: dict[str, set[str]], placeholders: bool) -> dict[str, Any]:
+    """Values that are ``placeholders`` for pseudo-data say nothing of the covariance of a fit."""
     left, cuts = np.ones(len(reading.whole), dtype=bool), []
     for description, passes in reading.cuts.items():
         cuts.append(
@@ -87,7 +88,8 @@ def _described(reading: Reading, others: dict[str, set[str]]) -> dict[str, Any]:
     }
     data = reading.whole.select(left if left.any() else np.ones(len(left), dtype=bool))
     try:
-        data = _checked(reading.selected())
+        data = reading.selected()
+        data = data.noting(["a fit replaces these values by pseudo-data"]) if placeholders else _checked(data)
     except InputError as error:
         entry["error"] = str(error)
     return entry | {
@@ -122,7 +124,8 @@ def summarise(config: Config, names: list[str], config_name: str) -> dict[str, d
             summary[name] = {"error": str(error)}
     shared = {name: set(reading.whole.shared) for name, reading in readings.items()}
     for name, reading in readings.items():
-        summary[name] = _described(reading, {other: own for other, own in shared.items() if other != name})
-        if config.datasets[name].pseudodata or config.pseudodata:
-            summary[name]["notes"].append("a fit replaces these values by pseudo-data")
+        others = {other: own for other, own in shared.items() if other != name}
+        summary[name] = _described(
+            reading, others, bool(config.datasets[name].pseudodata or config.pseudodata)
+        )
     return summary

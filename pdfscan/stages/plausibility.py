@@ -80,6 +80,7 @@ def _findings(
             "bin widths or bins in another order",
             "uncorrelated errors taken as correlated",
             "missing K-factors",
+            "a real tension with the PDFs",
         ]
     if low:
         causes += ["errors in the wrong unit or counted twice", "correlated errors taken as uncorrelated"]

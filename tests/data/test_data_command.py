@@ -178,3 +178,14 @@ def test_predict_names_the_conversion_factor_that_a_theory_lacks(tmp_path):
     )
     output = cli("predict", tmp_path / "fit.yaml", "--pdf", "CT18NNLO")
     assert re.search("warning: LHCB.*conversion factor of nnpdf-data, which 'factor: 1000'", output)
+
+
+def test_each_part_that_a_theory_parameter_names_must_exist():
+    effect = {"linear": 1, "only": ["NMC_NC_*", "NMC_CN_*"]}
+    name = "NMC_NC_NOTFIXED_EM-F2"
+    settings = {
+        "datasets": {name: {"variant": "legacy"}},
+        "theory_parameters": {"c": {"datasets": {name: effect}}},
+    }
+    with pytest.raises(InputError, match="no part of the set is called NMC_CN_"):
+        _ = problem_of(settings).theory

@@ -339,3 +339,23 @@ def test_a_matrix_that_does_not_fit_is_refused(measure, given, message):
             hepdata="t.yaml",
             covariance="m.yaml",
         )
+
+
+def test_correlated_relative_errors_follow_new_values(measure):
+    files = {"t.yaml": table({"stat (%)": STAT, "uncor": A}), "m.yaml": matrix(RHO, name="statistical")}
+    moved = measure(files, hepdata="t.yaml", covariance="m.yaml", rows=[0, 3]).with_values(B[:4])
+    assert moved.full_covariance() == pytest.approx(
+        (STATISTICAL * np.outer(B, B) / 1e4 + np.diag(A**2))[:4, :4]
+    )
+
+
+def test_a_covariance_in_the_csv_export(measure):
+    rows = [
+        f"{10 * i + 5},{10 * i},{10 * i + 10},{10 * j + 5},{10 * j},{10 * j + 10},{STATISTICAL[i, j]}"
+        for i, j in TRIANGLE
+    ]
+    text = (
+        "#: name: Table 2\n#: RE,,,,,,P P --> W, X\n" + 2 * "PT,PT LOW,PT HIGH," + "COV\n" + "\n".join(rows)
+    )
+    data = measure({"t.yaml": table({"stat": STAT}), "m.csv": text}, hepdata="t.yaml", covariance="m.csv")
+    assert data.full_covariance() == pytest.approx(STATISTICAL)
