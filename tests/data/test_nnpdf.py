@@ -157,3 +157,12 @@ def test_grids_are_found_in_any_data_folder_and_named_at_their_own_order(tmp_pat
 def test_a_set_without_a_theory_says_why(name, keys, reason):
     with pytest.raises(InputError, match=reason):
         validate_config({"datasets": {name: keys}})
+
+
+def test_null_removes_a_setting_of_a_built_in_theory():
+    charm, ratio = "HERA_NC_318GEV_EAVG_CHARM-SIGMARED", "NMC_NC_NOTFIXED_EM-F2"
+    changes = {f"datasets.{charm}.theory.heavy": None, f"datasets.{ratio}.theory.proton_fraction": None}
+    before, after = (load_config("default", settings).datasets for settings in ({}, changes))
+    assert before[charm].theory.heavy == "charm"
+    assert after[charm].theory == before[charm].theory.model_copy(update={"heavy": None})
+    assert [one.proton_fraction for one in after[ratio].theory.operands] == [1, 1]

@@ -13,6 +13,7 @@ from pdfscan.stages.config.qcd import QcdSettings
 _LEPTONS = {"EP": "e+", "EM": "e-", "EAVG": "average", "NU": "nu", "NB": "nubar"}
 #: Protons per nucleon. NuTeV's is that of its steel target.
 _TARGETS = {"P": 1.0, "D": 0.5, "PB": 82 / 208, "FE": 23.403 / 49.618, "IRON": 26 / 55.85, "CU": 29 / 63.55}
+_KINDS = ("process", "grid", "operation")
 #: Settings that act on the result of an operation. All others describe its operands.
 _OF_RESULT = {"k_factors", "factor", "label", "bin"}
 #: The cuts that sets get at NNLO when their theory has K-factors, by patterns of their names.
@@ -73,17 +74,31 @@ def check_predictable(parts: list[str], variant: str | None) -> None:
         )
 
 
+def _without_nulls(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
 def _changed(theory: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A null in ``given`` removes the built-in setting, but not what kind of theory it is."""
+    given = {
+        key: value for key, value in given.items() if value is not None or key not in (*_KINDS, "operands")
+    }
     if "operands" not in theory:
-        return theory | given
+        return _without_nulls(theory | given)
     of_operands = {key: value for key, value in given.items() if key not in _OF_RESULT}
     operands = [_changed(one, of_operands) for one in theory["operands"]]
-    return theory | {"operands": operands} | {key: given[key] for key in _OF_RESULT & set(given)}
+    return _without_nulls(
+        theory | {"operands": operands} | {key: given[key] for key in _OF_RESULT & set(given)}
+    )
 
 
 def _with_theory(entry: dict[str, Any], parts: list[str]) -> dict[str, Any]:
     given = entry.get("theory", {})
-    if not isinstance(given, dict) or {"process", "grid", "operation"} & set(given) or entry.get("external"):
+    if (
+        not isinstance(given, dict)
+        or any(given.get(key) is not None for key in _KINDS)
+        or entry.get("external")
+    ):
         return entry
     variant = str(entry["variant"]) if "variant" in entry else None
     try:
@@ -121,9 +136,10 @@ def complete_dataset(name: str, entry: Any, qcd: QcdSettings) -> Any:
     invented = isinstance(entry.get("pseudodata"), dict) and "luminosity" in entry["pseudodata"]
     if not invented and not {"nnpdf", "csv", "hepdata", "xfitter"} & set(entry):
         entry = entry | {"nnpdf": name}
-    if not (names := entry.get("nnpdf")):
-        return entry
+    names = entry.get("nnpdf") or []
     parts = [str(part) for part in (names if isinstance(names, list) else [names])]
-    entry = _with_theory(entry, parts)
+    entry = _with_theory(entry, parts) if parts else entry
+    if isinstance(theory := entry.get("theory"), dict) and theory:
+        entry = entry | {"theory": _without_nulls(theory) or None}
     corrected = qcd.order == "nnlo" and _has_factors(entry.get("theory"))
     return _with_cuts(entry, parts[0]) if corrected and len(parts) == 1 else entry

@@ -117,6 +117,8 @@ class Layer:
             elif is_null(value):
                 self._check_removal(merged, slot, here)
                 merged.pop(key, None)
+                if (place[:1], place[2:]) == (("datasets",), ("theory",)):
+                    merged[key] = None  # A built-in theory lies below all layers, and loses the key later.
             else:
                 new = self._merge(merged.get(key), value, own or Slot(), here)
                 if new == {} and merged.get(key) is None and _only_removes(value):
