@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import SMALL, cli, options, summary
+from support import SMALL, cli, needs_file, options, summary
 
 from pdfscan.ensembles.combination import Input, Recipe, combine, common_knots
 from pdfscan.ensembles.lhapdf_read import read_set
@@ -43,8 +43,8 @@ def test_ninety_per_cent_is_rescaled():
     assert draws("symmetric", confidence=90).std() == pytest.approx(0.2 / 1.644854)
 
 
-def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, shared, tmp_path):
-    abmp, x = read_set(shared / "data/lhapdf/ABMP16_5_nnlo.tar.gz"), np.geomspace(1.1e-4, 0.6, 50)
+def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, tmp_path):
+    abmp, x = read_set(needs_file("ABMP16_5_nnlo")), np.geomspace(1.1e-4, 0.6, 50)
     settings = {"meta_combine": {"inputs": ["CT18NNLO", "ABMP16_5_nnlo"], "directions": 40, "replicas": 1000}}
     assert "differ in alpha_s" in cli("meta-combine", SMALL, "--run-dir", tmp_path, *options(settings))
     combined = read_set(tmp_path / "meta-combine/current" / summary(tmp_path, "meta-combine")["set"])
@@ -63,7 +63,8 @@ def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, shared, tmp_path):
     assert combined.moments(100.0, 1).sum(1) == pytest.approx(np.ones(41), abs=3e-3)
 
 
-def test_different_hadrons_are_refused(shared, tmp_path):
+def test_different_hadrons_are_refused(ct18, tmp_path):
+    needs_file("FantoPI_8108")
     settings = {"meta_combine.inputs": ["CT18NNLO", "FantoPI_8108"]}
     assert "different hadrons" in cli(
         "meta-combine", SMALL, "--run-dir", tmp_path, *options(settings), status=2

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from lhapdf_support import assert_lhapdf_agrees, lhapdf, member, toy_set
-from support import cli, summary
+from support import TESTS, cli, summary
 
 import pdfscan
 from pdfscan.ensembles.lhapdf_read import read_set
@@ -26,22 +26,21 @@ def combined(folder, *inputs, draw=False):
     return folder / "run/meta-combine/current" / found["set"], found
 
 
-@pytest.fixture
-def case(shared):
-    return lambda name: shared / f"faults/cases/lhapdf-{name}/toy"
+def case(name):
+    return TESTS / "files" / "sets" / name / "toy"
 
 
-def test_a_range_that_ends_below_one_is_kept(case, tmp_path):
+def test_a_range_that_ends_below_one_is_kept(tmp_path):
     written, _ = combined(tmp_path, case("xmax-below-one"), draw=True)
     assert assert_lhapdf_agrees(written)[0]["x_max"] == read_set(written).x_max == 0.9
 
 
-def test_a_repeated_knot_is_a_threshold(case, tmp_path):
+def test_a_repeated_knot_is_a_threshold(tmp_path):
     written, _ = combined(tmp_path, case("repeated-knot"))
     assert lhapdf(written, [0.1], [10.0], [21])["xf"][0][0] == pytest.approx(2.0003, abs=1e-4)
 
 
-def test_a_replica_set_keeps_its_width(case, tmp_path):
+def test_a_replica_set_keeps_its_width(tmp_path):
     written, _ = combined(tmp_path, case("replica-width"))
     before, after = (
         lhapdf(one, [0.1], [10.0], [21])["one_sigma"][0] for one in (case("replica-width"), written)
@@ -69,7 +68,7 @@ def test_the_photon_and_the_top_quark_are_kept_with_their_uncertainty(tmp_path):
     assert_lhapdf_agrees(written)
 
 
-def test_the_example_with_a_photon(case, tmp_path):
+def test_the_example_with_a_photon(tmp_path):
     written, _ = combined(tmp_path, case("photon-dropped"))
     before, after = (
         lhapdf(one, [0.1], [10.0], [22])["xf"][0][0] for one in (case("photon-dropped"), written)
@@ -101,7 +100,7 @@ def test_alpha_s_and_masses_are_the_mean_of_inputs_of_any_type(tmp_path):
     )
 
 
-def test_a_negative_pion_is_conjugated(case, tmp_path):
+def test_a_negative_pion_is_conjugated(tmp_path):
     negative = case("negative-pion")
     write_set(tmp_path, read_set(negative).conjugate())
     x, settings = [0.1, 0.3], {"observables.v": {"pdf": "u", "x": 0.3, "q": 1.295}}

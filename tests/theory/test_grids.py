@@ -8,7 +8,7 @@ import pineappl
 import pytest
 from grid_support import convolve, observe, pineappl_convolve, prediction, saved, toy_grid, toy_pdf
 from pineappl.boc import ScaleFuncForm
-from support import needs_file, predictions, problem_of, unpack_pion
+from support import TESTS, needs_file, predictions, problem_of, unpack_pion
 
 from pdfscan.ensembles.lhapdf_read import read_set
 from pdfscan.errors import InputError
@@ -124,8 +124,9 @@ def test_the_output_names_the_order_that_a_grid_has(ct18, orders, words):
     assert any("photon channels are left out" in note for note in notes)
 
 
-def test_a_symmetrised_grid_takes_no_target(shared, tmp_path):
+def test_a_symmetrised_grid_takes_no_target(ct18, tmp_path):
     """Before it is optimised, the grid is the same as one that names different beams."""
+    needs_file(NEUTRON_RICH["targets.it"])
     grid = toy_grid([2212, 2212], *W_PLUS)
     named = saved(toy_grid([2212, 1000741840], *W_PLUS), tmp_path / "named")
     right = observe({"grid": named, "target": "it"}, **NEUTRON_RICH)
@@ -148,7 +149,9 @@ def test_a_folded_channel_of_two_gluons_counts_as_symmetrised(tmp_path):
     assert PineapplGrid(saved(grid, tmp_path / "b"), {}).may_be_symmetrised()
 
 
-def test_an_antiparticle_is_conjugated_once_and_a_target_must_suit_its_beam(shared, tmp_path):
+def test_an_antiparticle_is_conjugated_once_and_a_target_must_suit_its_beam(ct18, tmp_path):
+    needs_file(NEUTRON_RICH["targets.it"])
+
     def on_target(hadrons, **settings):
         path = saved(toy_grid(hadrons, *W_PLUS), tmp_path / "g")
         return observe({"grid": path, "target": "it"} | settings, **NEUTRON_RICH)
@@ -161,8 +164,8 @@ def test_an_antiparticle_is_conjugated_once_and_a_target_must_suit_its_beam(shar
         on_target([211, 2212])
 
 
-def test_the_example_with_two_scales(shared):
-    path = shared / "faults/cases/pineappl-two-scales/g.pineappl.lz4"
+def test_the_example_with_two_scales(ct18):
+    path = TESTS / "files" / "two-scales.pineappl.lz4"
     assert observe({"grid": path}) == pytest.approx([0.84048, 7.1611], rel=1e-4)
 
 
@@ -232,7 +235,8 @@ def test_the_drell_yan_applgrid_matches_xfitter(shared, tmp_path):
     assert observe(definition, tmp_path, "pion") == pytest.approx(theirs, rel=0.01)
 
 
-def test_bins_sums_orders_and_expressions_are_consistent(shared):
+def test_bins_sums_orders_and_expressions_are_consistent(ct18):
+    needs_file(GRID)
     every = observe({"grid": GRID})
     assert observe({"grid": GRID, "bin": 3}) == pytest.approx(every[3])
     assert observe({"grid": GRID, "bin": [5, 6]}) == pytest.approx(0.25 * every[5] + 0.5 * every[6])
@@ -258,15 +262,18 @@ def test_bins_sums_orders_and_expressions_are_consistent(shared):
         ({"pdf": "g", "x": 0.1, "q": 5}, {"pdf": "ABMP16_5_nnlo"}, "covers 4.47"),
     ],
 )
-def test_what_does_not_fit_is_refused(shared, definition, arguments, message):
+def test_what_does_not_fit_is_refused(ct18, definition, arguments, message):
+    for name in (*definition.values(), *arguments.values()):
+        if str(name).startswith(("grids/", "kfactors/", "Fanto", "ABMP")):
+            needs_file(name)
     with pytest.raises(InputError, match=message):
         observe(definition, **arguments)
 
 
 @pytest.mark.parametrize("name", [GRID, "applgrids/ttbar_yt1_ptt.root"])
 @pytest.mark.parametrize("share", [0, 0.5])
-def test_a_truncated_grid_gives_no_panic(shared, tmp_path, capfd, name, share):
-    content, path = (shared / "data" / name).read_bytes(), tmp_path / name.partition("/")[2]
+def test_a_truncated_grid_gives_no_panic(tmp_path, capfd, name, share):
+    content, path = needs_file(name).read_bytes(), tmp_path / name.partition("/")[2]
     path.write_bytes(content[: int(share * len(content))])
     with pytest.raises(InputError, match="damaged"):
         observe({"grid": path})

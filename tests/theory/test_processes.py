@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import oracle, predictions, problem_of
+from support import needs_file, oracle, predictions, problem_of
 
 import pdfscan
 from pdfscan.theory import higgs_pair
@@ -37,7 +37,8 @@ def test_drell_yan_agrees_with_the_vrap_grids(ct18):
 
 
 @pytest.mark.parametrize(("process", "grid"), [("z", "DY"), ("w+", "WP"), ("w-", "WM")])
-def test_lepton_spectra_agree_with_madgraphs_leading_order(shared, process, grid):
+def test_lepton_spectra_agree_with_madgraphs_leading_order(ct18, process, grid):
+    needs_file(f"grids/LHCB_{grid}_8TEV.pineappl.lz4")
     edges = (
         [*np.arange(2, 4.01, 0.125).tolist(), 4.25]
         if process == "z"
