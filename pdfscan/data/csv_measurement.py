@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pdfscan.data import kinematics
+from pdfscan.data import kinematics, labels
 from pdfscan.data.measurement import Measurement, check_size, from_sources, listed
 from pdfscan.data.stated_errors import Cell, Declared, Stated, cell, said, stated
 from pdfscan.data.tables import Row, number, read_table
@@ -19,8 +19,8 @@ _ERROR = re.compile(
 )
 _LOOKS_LIKE_ERROR = re.compile(r"sys|err|unc|stat|corr|lumi|norm|sigma|^(add|mult|tot)|[%±]|[+-]$")
 _PERCENT = ("%", "pct", "percent", "per cent", "in %")
-#: A side may be written as a word, as in ``stat_up``. It counts only if the other side is there too.
-_SIDES = (("up", "down"), ("plus", "minus"), ("hi", "lo"), ("high", "low"))
+#: "Relative" does not say whether 0.5 is a half or half a per cent, and other factors are not read at all.
+_OTHER_SCALE = re.compile(r"\b(rel|relative|frac|fraction|fractional|per ?mille?|ppm)\b|\N{PER MILLE SIGN}")
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,25 @@ class _Column:
                     f"'{self.title}' may be in per cent of the value, or in the value's own unit; for the first, "
                     "end each cell in %, and for the second, take the % out of the column's name"
                 )
-        elif (
-            not percent
-            and self.unit
-            and value_unit
-            and kinematics.plain(self.unit) != kinematics.plain(value_unit)
-        ):
-            raise InputError(f"the column '{self.title}' is not in the value's unit, {value_unit}, nor in %")
+        elif not percent and not all(text.endswith("%") for text in self.cells):
+            self._check_absolute(value_unit, declared)
         return [cell(text, place, percent) for text, place in zip(self.cells, self.places)]
+
+    def _check_absolute(self, value_unit: str, declared: bool | None) -> None:
+        # What follows a colon is the source's own name, as in ``add:rel_jes``.
+        kind = re.sub(r"^(add|mult)_.*|:.*", "", self.name).replace("_", " ")
+        if declared is None and _OTHER_SCALE.search(f"{kind} {self.unit}"):
+            raise InputError(
+                f"the column '{self.title}' seems to be relative; give it in per cent, with [%] after its name"
+            )
+        if self.unit in ("", "abs", "absolute") or kinematics.plain(self.unit) == kinematics.plain(
+            value_unit
+        ):
+            return
+        if value_unit or kinematics.has_factor(self.unit):
+            raise InputError(
+                f"the column '{self.title}' is not in the value's unit, {value_unit or 'which has no factor'}, nor in %"
+            )
 
 
 def _columns(header: list[str], rows: list[Row]) -> dict[str, _Column]:
@@ -59,8 +70,10 @@ def _columns(header: list[str], rows: list[Row]) -> dict[str, _Column]:
     for position, title in enumerate(header):
         text = title.replace("\N{MINUS SIGN}", "-")
         body, side = (text[:-1].strip(), text[-1]) if text.endswith(("+", "-")) else (text, "")
-        percent = re.fullmatch(r"(.+?)[\s_]*(?:in %|%|[(\[]\s*%\s*[)\]])", body)
+        percent = re.fullmatch(r"(.+?)(?:[\s_]*(?:in %|%|[(\[]\s*%\s*[)\]])|[\s_]+(?:pct|percent))", body)
         name, unit = (percent[1], "%") if percent else kinematics.split_unit(body)
+        if unit in ("up", "down", "+", "-"):  # A side in brackets is no unit.
+            name, unit = body, ""
         if "%" in unit and unit not in _PERCENT:
             raise InputError(f"the unit of the column '{title}' is not known; write [%] for per cent")
         name = re.sub(r"\s*([+-])$", r"\1", name + side) or f"column {position + 1}"
@@ -68,18 +81,16 @@ def _columns(header: list[str], rows: list[Row]) -> dict[str, _Column]:
             raise InputError(f"the column '{name}' appears twice")
         places = [f"line {line}, column '{title}'" for line, _ in rows]
         columns[name] = _Column(title, name, unit, places, [cells[position] for _, cells in rows])
-    for name in list(columns):
-        for upper, lower in _SIDES:
-            found = re.fullmatch(rf"(.+)([_: ]){upper}", name)
-            if found and _ERROR.fullmatch(found[1]) and (other := found[1] + found[2] + lower) in columns:
-                columns[found[1] + "+"], columns[found[1] + "-"] = columns.pop(name), columns.pop(other)
+    for name, (upper, lower) in labels.sides(columns).items():
+        if _ERROR.fullmatch(name) and not upper.endswith("+"):
+            columns[name + "+"], columns[name + "-"] = columns.pop(upper), columns.pop(lower)
     return columns
 
 
 def _kinematics(column: _Column) -> dict[str, np.ndarray]:
     """A column of ranges, such as ``0.2-0.4``, gives their middles and their two ends."""
     usual = kinematics.variable_name(column.name)
-    name = usual if usual in ("x", "y", "q2", "sqrts") else column.name
+    name = usual if usual in ("x", "y", "q", "q2", "sqrts") else column.name
     factor = kinematics.to_gev(name, column.unit)
     if all(ranges := [kinematics.edges(text) for text in column.cells]):
         low, high = factor * np.array(ranges).T
@@ -87,12 +98,26 @@ def _kinematics(column: _Column) -> dict[str, np.ndarray]:
     return {name: factor * column.numbers()}
 
 
+def _says_its_type(name: str) -> bool:
+    """``error_stat`` and ``error_total`` do; ``error_lumi``, ``error_sys`` and ``stat_corr`` are not uncorrelated."""
+    if name.startswith("error"):
+        return not labels.words(name) or labels.meaning(name) in ("statistical", "uncorrelated", "total")
+    return not name.startswith("stat") or not labels.words(name) & {"cor", "corr", "correlated"}
+
+
+def _untyped(name: str) -> InputError:
+    return InputError(
+        f"the column '{name}' looks like an uncertainty; call it 'uncor:{name}' if it is "
+        f"uncorrelated, or 'add:{name}' or 'mult:{name}' if it is correlated"
+    )
+
+
 def _measurement(columns: dict[str, _Column], set_name: str, declared: Declared) -> Measurement:
     value = columns.pop("value")
     values = value.numbers()
     errors: list[Stated] = []
     variables: dict[str, np.ndarray] = {}
-    ignored, typed = [], {}
+    ignored, mixed, typed = [], [], {}
     for name, column in columns.items():
         # A column with no number in it holds remarks.
         numeric = any(re.match(r"[-+.\d±\N{MINUS SIGN}]", text) for text in column.cells)
@@ -102,21 +127,22 @@ def _measurement(columns: dict[str, _Column], set_name: str, declared: Declared)
                 raise InputError(f"an asymmetric error needs both columns '{label}+' and '{label}-'")
             if match["side"] == "-":
                 continue
+            if not _says_its_type(label):
+                raise _untyped(label)
             reading = value.unit, said(declared.percent, match["name"] or label)
             plus = column.errors(*reading)
             minus = columns[label + "-"].errors(*reading) if match["side"] else [-one for one in plus]
+            if len({one.relative for one in plus if one.size}) > 1:
+                mixed.append(f"in the column '{column.title}', the cells without % are taken as absolute")
             shared = f"{set_name}/{label}" if match["kind"] else ""
             label = match["name"] or label
             errors.append(stated(label, shared, match["kind"] == "mult", list(zip(plus, minus)), values))
-            if label not in ("total", "error"):
+            if match["kind"] or not re.fullmatch(r"total|error([_: ]tot(al)?)?", label):
                 typed[label] = False  # Its column's name says that it is a source of its own.
         elif name in ("label", "comment") or not column.title or not numeric:
             ignored.append(name)
         elif _LOOKS_LIKE_ERROR.search(name) or column.unit in _PERCENT or column.cells[0].endswith("%"):
-            raise InputError(
-                f"the column '{name}' looks like an uncertainty; call it 'uncor:{name}' if it is "
-                f"uncorrelated, or 'add:{name}' or 'mult:{name}' if it is correlated"
-            )
+            raise _untyped(name)
         elif repeated := set(own := _kinematics(column)) & set(variables):
             raise InputError(f"two columns give the variable {listed(sorted(repeated))}")
         else:
@@ -124,7 +150,7 @@ def _measurement(columns: dict[str, _Column], set_name: str, declared: Declared)
     sources, notes = without_double_counting(errors, values, typed | dict(declared.total))
     notes += [f"the values are in {value.unit}"] * bool(value.unit)
     notes += [f"the columns {listed(ignored)} are not used"] * bool(ignored)
-    return from_sources(values, sources, variables).noting(notes)
+    return from_sources(values, sources, kinematics.with_q2(variables)).noting(notes, mixed)
 
 
 def read(path: Path, set_name: str, declared: Declared) -> Measurement:

@@ -5,6 +5,7 @@ is plain (``labels.py``); all others are left ``UNTYPED``, for the user to settl
 """
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,12 +23,14 @@ from pdfscan.data.totals import without_double_counting
 from pdfscan.errors import InputError, naming
 
 MAX_ERRORS = 2000
-_IN_PER_CENT = re.compile(r"[\[(]\s*(in )?\\?%\s*[\])]")
+_NORMALISATION = r"(?i)lumi|normali[sz]ation|\bnorm\b"
+_LIMIT = re.compile(r"[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]")
+IN_PER_CENT = re.compile(r"[\[(]\s*(in )?\\?%\s*[\])]")
 _ERRORS_IN_PER_CENT = re.compile(r"(uncertaint|error)[^.]{0,80}per ?cent", re.IGNORECASE)
 
 
 @contextmanager
-def _reading(table: Table) -> Iterator[None]:
+def reading(table: Table) -> Iterator[None]:
     with naming(table.name):
         try:
             yield
@@ -36,19 +39,19 @@ def _reading(table: Table) -> Iterator[None]:
             raise InputError(f"not a HEPData table: {detail}") from None
 
 
-def _text(entry: Any) -> str:
+def text_of(entry: Any) -> str:
     if isinstance(entry, list | dict):
         raise TypeError
     return "" if entry is None else str(entry).strip()
 
 
-def _title(variable: Any) -> tuple[str, str]:
+def title_of(variable: Any) -> tuple[str, str]:
     """The name and the unit of a variable or a qualifier. Some tables write the unit into the name."""
-    name = _text(variable["name"])
-    return name, _text(variable.get("units")) or kinematics.split_unit(name)[1]
+    name = text_of(variable["name"])
+    return name, text_of(variable.get("units")) or kinematics.split_unit(name)[1]
 
 
-def _dependent(content: Any, column: int) -> Any:
+def dependent_of(content: Any, column: int) -> Any:
     variables = content["dependent_variables"]
     if column >= len(variables):
         raise InputError(f"'column' is {column}, but the table has {len(variables)} (counted from 0)")
@@ -56,11 +59,11 @@ def _dependent(content: Any, column: int) -> Any:
 
 
 def _values(rows: Any) -> np.ndarray:
-    """NaN for a missing bin, which HEPData marks by a value that is no number, such as '-'."""
-    texts = [_text(row["value"]) for row in rows]
+    """NaN for a missing bin, which HEPData marks by a value that is no number, such as '-', and for a limit."""
+    texts = [text_of(row["value"]) for row in rows]
     return np.array(
         [
-            number(text, f"row {at}, value") if re.search(r"\d", text) else np.nan
+            number(text, f"row {at}, value") if re.search(r"\d", text) and not _LIMIT.match(text) else np.nan
             for at, text in enumerate(texts)
         ]
     )
@@ -68,7 +71,7 @@ def _values(rows: Any) -> np.ndarray:
 
 def _bin(row: Any) -> tuple[float, float, float] | str:
     """The middle and the two edges of a bin, with NaN for what is not given; or else its name."""
-    texts = [_text(row.get(key)) for key in ("value", "low", "high")]
+    texts = [text_of(row.get(key)) for key in ("value", "low", "high")]
     if edges := kinematics.edges(texts[0]):
         texts = ["", *map(str, edges)]
     try:
@@ -92,7 +95,7 @@ def _kinematics(content: Any, dependent: Any, notes: list[str]) -> dict[str, np.
                 columns[name + ending] = np.resize(column, count)
 
     for variable in content.get("independent_variables") or []:
-        title, unit = _title(variable["header"])
+        title, unit = title_of(variable["header"])
         if len(variable["values"]) != count:
             raise InputError(f"'{title}' has {len(variable['values'])} rows, but there are {count} values")
         bins = [_bin(row) for row in variable["values"]]
@@ -103,13 +106,13 @@ def _kinematics(content: Any, dependent: Any, notes: list[str]) -> dict[str, np.
         else:
             add(title, unit, np.array(bins))
     for qualifier in dependent.get("qualifiers") or []:
-        (title, unit), text = _title(qualifier), _text(qualifier["value"])
+        (title, unit), text = title_of(qualifier), text_of(qualifier["value"])
         if found := kinematics.quantity(text):
             add(title, found[1] or unit, np.array([[found[0], np.nan, np.nan]]))
         elif edges := kinematics.edges(text):  # The middle of a whole table's range is no point's value.
             add(title, unit, np.array([[np.nan, *edges]]))
     notes += [f"the variables {listed(unused)} are words, and so no kinematic columns"] * bool(unused)
-    return columns
+    return kinematics.with_q2(columns)
 
 
 def _errors(
@@ -118,11 +121,11 @@ def _errors(
     """A label that a row repeats gets a number, from its second use."""
     cells: dict[str, list[tuple[Cell, Cell]]] = {}
     percent: dict[str, bool] = {}
-    unit = _title(dependent["header"])[1].lower()
+    unit = title_of(dependent["header"])[1].lower()
     for at in np.flatnonzero(~np.isnan(values)):
         seen = Counter[str]()
         for error in dependent["values"][at].get("errors") or []:
-            seen[label := _text(error.get("label")) or "error"] += 1
+            seen[label := text_of(error.get("label")) or "error"] += 1
             label += f"_{seen[label]}" * (seen[label] > 1)
             if unknown := set(error) - {"label", "symerror", "asymerror"}:
                 raise InputError(
@@ -130,7 +133,7 @@ def _errors(
                 )
             if label not in cells:
                 cells[label] = [(Cell(), Cell())] * len(values)
-                by_label = bool(_IN_PER_CENT.search(label)) and unit not in ("%", "pct")
+                by_label = bool(IN_PER_CENT.search(label)) and unit not in ("%", "pct")
                 percent[label] = by_label if (answer := said(declared.percent, label)) is None else answer
                 notes += [f"'{label}' is taken to be in per cent"] * percent[label]
             sides = (
@@ -141,11 +144,15 @@ def _errors(
             # An empty side is a one-sided error. The CSV export writes '-' for an error that a row lacks.
             own = [
                 cell(text, f"row {at}, '{label}'", percent[label]) if text not in ("", "-") else Cell()
-                for text in map(_text, sides)
+                for text in map(text_of, sides)
             ]
             cells[label][at] = (own[0], own[1] if len(own) > 1 else -own[0])
         if len(cells) > MAX_ERRORS:
             raise InputError(f"has more than the limit of {MAX_ERRORS} different errors")
+    for label, (upper, lower) in labels.sides(cells, ranges=False).items():
+        if label not in cells and all(plus == -minus for plus, minus in cells[upper] + cells[lower]):
+            cells[label] = [(up[0], down[0]) for up, down in zip(cells.pop(upper), cells.pop(lower))]
+            notes.append(f"'{upper}' and '{lower}' are the two sides of one error")
     errors = []
     for label, pairs in cells.items():
         meaning = labels.meaning(label)
@@ -162,11 +169,11 @@ def _errors(
 
 def measurement(table: Table, set_name: str, column: int, declared: Declared) -> Measurement:
     """The dependent variable number ``column``."""
-    with _reading(table):
-        dependent = _dependent(table.content, column)
+    with reading(table):
+        dependent = dependent_of(table.content, column)
         check_size(len(dependent["values"]))
         values = _values(dependent["values"])
-        name, unit = _title(dependent["header"])
+        name, unit = title_of(dependent["header"])
         count = len(table.content["dependent_variables"])
         if np.isnan(values).all():
             raise InputError(f"its column {column}, '{name}', has no values")
@@ -174,6 +181,10 @@ def measurement(table: Table, set_name: str, column: int, declared: Declared) ->
         notes = [
             f"{table.name}{which}: {name or 'no name'}" + f" in {unit}" * bool(unit and unit not in name)
         ]
+        if limits := [
+            at for at, row in enumerate(dependent["values"]) if _LIMIT.match(text_of(row["value"]))
+        ]:
+            notes.append(f"the rows {listed(limits)} of {table.name} are limits, and are left out")
         errors = _errors(dependent, values, set_name, declared, notes)
         absolute = errors and all(one.source.fractions is None for one in errors)
         if absolute and not declared.percent and _ERRORS_IN_PER_CENT.search(table.description):
@@ -185,16 +196,40 @@ def measurement(table: Table, set_name: str, column: int, declared: Declared) ->
         notes += about_totals + [
             f"the correlations of '{one.label}' are not known, and it is taken as uncorrelated"
             for one in sources
-            if not one.shared and not labels.topic(one.label) and one.errors.any()
+            if not one.shared
+            and (not labels.topic(one.label) or labels.meaning(one.label) == "total")
+            and one.errors.any()
         ]
         return from_sources(values, sources, _kinematics(table.content, dependent, notes)).noting(notes)
+
+
+def with_warning_of_normalisation(data: Measurement, table: Table, column: int) -> Measurement:
+    """Records often give a luminosity or normalisation error only in words, which a fit would miss."""
+    if re.search(_NORMALISATION, " ".join(data.labels)):
+        return data
+    with reading(table):
+        qualifiers = [
+            f"{text_of(one['name'])}: {text_of(one['value'])} {text_of(one.get('units'))}"
+            for one in dependent_of(table.content, column).get("qualifiers") or []
+        ]
+    sentences = re.split(r"\.\s", f"{table.description}. {table.comment}")
+    apart = [one for one in sentences if re.search(r"(?i)addition|not (been )?includ|exclud|not shown", one)]
+    for text in qualifiers + apart:
+        needed = (_NORMALISATION, r"(?i)uncertaint|error", r"(?i)\d\s*\$?\s*(\\?%|pct|per ?cent)")
+        if all(re.search(pattern, text) for pattern in needed):
+            warning = (
+                f'the record says "{textwrap.shorten(text, 200)}", but lists no such error; '
+                "give it as a fraction under 'normalisation', or 0 if it does not apply"
+            )
+            return data.noting([], [warning])
+    return data
 
 
 def _axis(variables: Any) -> list[tuple[float | str, ...]]:
     """For each row, what identifies its bin along one axis: lower edges, or else values or names."""
     columns = []
     for variable in variables:
-        title, unit = _title(variable["header"])
+        title, unit = title_of(variable["header"])
         factor, bins = kinematics.to_gev(kinematics.variable_name(title), unit), map(_bin, variable["values"])
         columns.append(
             [own if isinstance(own, str) else factor * own[0 if np.isnan(own[1]) else 1] for own in bins]
@@ -207,9 +242,9 @@ def matrix(table: Table, column: int) -> Matrix:
 
     One triangle is enough. Pairs that are given on neither side are zero.
     """
-    with _reading(table):
+    with reading(table):
         dependent, independent = table.content["dependent_variables"], table.content["independent_variables"]
-        chosen = _dependent(table.content, column)
+        chosen = dependent_of(table.content, column)
         if 1 < len(dependent) == len(chosen["values"]) == len(set(wide := _axis(independent))):
             first, second = wide * len(wide), [own for own in wide for _ in wide]
             entries = np.concatenate([_values(variable["values"]) for variable in dependent])
@@ -248,5 +283,5 @@ def matrix(table: Table, column: int) -> Matrix:
         values = np.where(np.isnan(values), values.T, values)
         if absent := int(np.isnan(values).sum()):
             notes.append(f"{table.name} lacks {absent} of its {values.size} entries, which are taken as zero")
-        about = " ".join([table.name, table.description, *_title(chosen["header"])])
+        about = " ".join([table.name, table.description, *title_of(chosen["header"])])
         return Matrix(table.name, np.nan_to_num(values), variables, about, notes=tuple(notes))

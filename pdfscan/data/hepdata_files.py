@@ -26,11 +26,12 @@ Texts = dict[str, Callable[[], str]]
 
 @dataclass(frozen=True)
 class Table:
-    """``content`` has the layout of HEPData's YAML data files, if the file is right."""
+    """``content`` has the layout of HEPData's YAML data files, if the file is right. ``comment`` is the record's."""
 
     name: str
     description: str
     content: Any
+    comment: str = ""
 
 
 def is_export(text: str) -> bool:
@@ -94,11 +95,11 @@ def _single(name: str, text: str, origin: object) -> list[Table]:
     return [Table(str(one.get("name", name)), str(one.get("description", "")), one) for one in contents]
 
 
-def _listed_table(entry: dict[str, Any], texts: Texts, path: Path) -> Table:
+def _listed_table(entry: dict[str, Any], texts: Texts, path: Path, comment: str) -> Table:
     if (file := str(entry["data_file"])) not in texts:
         raise InputError(f"{path}: the file {file} of '{entry.get('name')}' is missing from the record")
     content = _single(file, texts[file](), f"{path}: {file}")[0].content
-    return Table(str(entry.get("name", file)), str(entry.get("description", "")), content)
+    return Table(str(entry.get("name", file)), str(entry.get("description", "")), content, comment)
 
 
 def _key(name: str) -> str:
@@ -118,10 +119,12 @@ class Record:
             files = _archive(path)
         self._tables: dict[str, Callable[[], Table] | Table] = {}
         if "submission.yaml" in files:
-            for entry in _documents(files["submission.yaml"](), f"{path}: submission.yaml"):
+            entries = _documents(files["submission.yaml"](), f"{path}: submission.yaml")
+            comment = " ".join(str(entry.get("comment", "")) for entry in entries)
+            for entry in entries:
                 if "data_file" in entry:
                     name = str(entry.get("name", entry["data_file"]))
-                    self._tables[name] = partial(_listed_table, entry, files, path)
+                    self._tables[name] = partial(_listed_table, entry, files, path, comment)
         elif files.keys() == texts.keys():
             self._tables = {one.name: one for one in _single(path.name, read_text(path), path)}
         else:

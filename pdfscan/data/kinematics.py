@@ -3,10 +3,12 @@
 import re
 import unicodedata
 
+import numpy as np
+
 from pdfscan.errors import InputError
 
-#: LaTeX commands that only choose a font or a space.
-_STYLE = re.compile(r"\\(?:math\w\w|text(?:rm|it)?|rm|it|left|right)\b|\\[,;! ]")
+#: LaTeX commands that only choose a font or a space, or mark a mean.
+_STYLE = re.compile(r"\\(?:math\w\w|text(?:rm|it)?|rm|it|left|right|[lr]angle)\b|\\[,;! ]")
 _UNIT = re.compile(
     r"(.+?)\s*\[([^\[\]]*)\]|(.+?)\s+\(([^()]*)\)|(.+?)\s*(?:\(|/|\bin )\s*([KMGT]eV[^()]*)\)?", re.I
 )
@@ -18,7 +20,7 @@ _SPELLINGS = {
     "sqrts": "sqrts",
 }
 #: The power of GeV in which the theory takes each of them.
-_DIMENSIONS = {"q2": 2, "m2": 2, "sqrts": 1, "pt": 1}
+_DIMENSIONS = {"q": 1, "q2": 2, "m2": 2, "sqrts": 1, "pt": 1}
 _GEV = {"kev": 1e-6, "mev": 1e-3, "gev": 1.0, "tev": 1e3}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|\N{{EN DASH}}|to|<=?[^<>]+<=?)\s*({_NUMBER})", re.I)
@@ -45,8 +47,22 @@ def variable_name(title: str) -> str:
     return _SPELLINGS.get(name.replace("_", ""), name)
 
 
+def has_factor(unit: str) -> bool:
+    """Whether a unit holds a power of ten, as ``10^-3``, ``x1000`` and ``1e-3`` do."""
+    return bool(re.search(r"10|\de[-+]?\d|0\.0*1", unit.lower()))
+
+
+def with_q2(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A table of x and Q gets the column Q2 too, which the DIS cuts and the theory look for."""
+    return {"q2": columns["q"] ** 2} | columns if {"x", "q"} <= set(columns) else columns
+
+
 def to_gev(name: str, unit: str) -> float:
     """The factor that brings a variable to the unit in which the cuts and the theory take it."""
+    if name == "x" and (power := re.fullmatch(r"[^\d]*10(?:\^|\*\*)[{(]?[-+]?(\d)[})$]*", unit)):
+        return 10.0 ** -int(power[1])  # Tables write 10^3 as well as 10^-3, but x is below one.
+    if (name == "x" or name in _DIMENSIONS) and has_factor(unit):
+        raise InputError(f"the unit '{unit}' of {name} has a factor; write {name} without it")
     if name not in _DIMENSIONS or not (written := plain(unit)):
         return 1.0
     if written[:3] not in _GEV:

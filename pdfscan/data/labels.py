@@ -5,6 +5,7 @@ nothing to do with statistics, and "JES uncorrelated" may mean uncorrelated betw
 """
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 _SYSTEMATIC = {"sys", "syst", "systematic", "systematics"}
@@ -16,6 +17,13 @@ _NORMALISATION = {"norm", "normalisation", "normalization"}
 _TOTAL = {"total", "tot"}
 #: Words that add nothing to what a label says.
 _FILLERS = {"err", "error", "errors", "unc", "uncert", "uncertainty", "uncertainties", "pct", "percent"}
+#: "stat+sys" is a total, whereas "sys,stat" may be the systematic error from a simulation's statistics.
+_PLUS = re.compile(r"[+&\N{CIRCLED PLUS}]|\b(?:and|oplus|plus)\b")
+#: The words for the two sides of an asymmetric error.
+_SIDES = (
+    *(("up", lower) for lower in ("down", "dn", "dw", "low")),
+    *(("plus", "minus"), ("pos", "neg"), ("hi", "lo"), ("high", "low"), ("upper", "lower"), ("+", "-")),
+)
 
 Meaning = Literal["statistical", "uncorrelated", "correlated", "luminosity", "total", "total systematic", ""]
 
@@ -35,6 +43,8 @@ def meaning(label: str) -> Meaning:
     every, own = words(label), topic(label)
     if not own:
         return "" if not every & _TOTAL else "total systematic" if every & _SYSTEMATIC else "total"
+    if own & _STATISTICAL and every & _SYSTEMATIC and own <= _STATISTICAL | {"and", "oplus", "plus"}:
+        return "total" if _PLUS.search(label) else ""
     if own & _STATISTICAL and own <= _STATISTICAL | {"data"} and not every & _SYSTEMATIC:
         return "statistical"
     if own & _UNCORRELATED and own <= _UNCORRELATED | _STATISTICAL | {"bin", "point", "to"}:
@@ -44,6 +54,21 @@ def meaning(label: str) -> Meaning:
     if own & (kinds := _LUMINOSITY | _NORMALISATION) and own <= kinds | {"overall", "global", "integrated"}:
         return "luminosity"
     return ""
+
+
+def sides(names: Collection[str], ranges: bool = True) -> dict[str, tuple[str, str]]:
+    """The upper and the lower side of each error that is given as two, as ``jes_up`` and ``jes_down`` are.
+
+    A word counts only if the other side is there too, so ``pile_up`` alone stays as it is. Without
+    ``ranges``, "high" and "low" are no sides: in free text they may as well name two regions.
+    """
+    known, pairs = {name.lower(): name for name in names}, {}
+    for upper, lower in (pair for pair in _SIDES if ranges or pair[0] in ("up", "plus", "+")):
+        for text, name in known.items():
+            found = re.fullmatch(rf"(.+?)([\s_:,(]*){re.escape(upper)}(\)?)", text)
+            if found and (other := found[1] + found[2] + lower + found[3]) in known:
+                pairs[name[: found.end(1)]] = name, known[other]
+    return pairs
 
 
 def suggests_sum(label: str) -> bool:

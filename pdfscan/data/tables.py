@@ -110,7 +110,10 @@ def _under_header(
 
 
 def read_matrix(path: Path) -> np.ndarray:
-    """A table of bare numbers, below any lines that start with a word."""
+    """A table of bare numbers, below any lines that start with a word.
+
+    If the first cell is empty, as spreadsheets and pandas leave it, the first row and column name the bins.
+    """
     lines = list(
         dropwhile(
             lambda line: re.match(r"[\s\"]*(?!nan|inf)[a-z]", line[1], re.IGNORECASE), content_lines(path)
@@ -118,6 +121,8 @@ def read_matrix(path: Path) -> np.ndarray:
     )
     separator = next((mark for mark in ";\t|," if lines and mark in lines[0][1].strip()), " ")
     table = [(at, split_cells(path, line.strip().rstrip(separator), separator)) for at, line in lines]
+    if table and not table[0][1][0]:
+        table = [(at, cells[1:]) for at, cells in table[1 if any(cells[0] for _, cells in table) else 0 :]]
     rows = []
     for at, cells in with_decimal_points(path, table):
         rows.append([number(cell, f"{path}, line {at}") for cell in cells])

@@ -85,7 +85,7 @@ class _Errors:
     def parts_by_label(self, k: int, declared: bool) -> np.ndarray:
         """The parts of an error that is called a total, but has not the size of any sum."""
         label, parts = self.labels[k], self.others(k) & (self.meanings != "total")
-        if self.meanings[k] == "total systematic":
+        if self.meanings[k] != "total" and labels.words(label) and not labels.topic(label):  # "sys"
             parts &= self.meanings != "statistical"
         elif (related := parts & self.of_its_topic(k)).any():
             parts = related

@@ -6,6 +6,7 @@ Nothing here imports torch, so that ``pdfscan data`` starts at once.
 import json
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,20 @@ import numpy as np
 from pdfscan.data import (
     csv_measurement,
     hepdata,
+    hepdata_breakdown,
     hepdata_files,
     matrices,
     nnpdf,
     xfitter,
     xfitter_correlations,
 )
-from pdfscan.data.measurement import UNTYPED, Measurement, join, listed
+from pdfscan.data.measurement import UNTYPED, Measurement, Source, join, listed
 from pdfscan.data.nnpdf_faults import known_faults
 from pdfscan.data.stated_errors import Declared
 from pdfscan.data.tables import read_matrix
 from pdfscan.errors import InputError, naming
 from pdfscan.stages.config import Config
-from pdfscan.stages.config.dataset import Cuts, Dataset, MatrixSource
+from pdfscan.stages.config.dataset import Cuts, Dataset, MatrixSource, TableSource
 from pdfscan.stages.config.references import locate
 from pdfscan.textfiles import read_text
 
@@ -33,6 +35,8 @@ from pdfscan.textfiles import read_text
 _LABELS_IN_A_MESSAGE = 12
 #: Even of a quantity that is zero, few measurements are this many times smaller than their errors.
 _ERROR_OVER_VALUE = 5
+#: The label of the error that the setting `normalisation` adds.
+NORMALISATION = "added normalisation"
 
 
 @dataclass(frozen=True)
@@ -101,12 +105,25 @@ class _Files:
         self.parts += [nnpdf.read(part, dataset.variant) for part in dataset.nnpdf or []]
         self.parts += [csv_measurement.read(locate(dataset.csv), name, declared)] if dataset.csv else []
         titles: list[str | None] = [*(dataset.table or [])] or [None]
-        for file in dataset.hepdata or []:
-            for title in titles:
-                table = self._record(locate(file)).table(title)
-                self.parts += [
-                    hepdata.measurement(table, name, column, declared) for column in dataset.column
-                ]
+        tables = [
+            self._record(locate(file)).table(title) for file in dataset.hepdata or [] for title in titles
+        ]
+        for k, (table, column) in enumerate(product(tables, dataset.column)):
+            data = hepdata.measurement(table, name, column, declared)
+            if dataset.breakdown:
+                errors = self._record(self._path(dataset.breakdown[k])).table(dataset.breakdown[k].table)
+                detailed = hepdata_breakdown.with_breakdown(table, column, errors)
+                data = hepdata_breakdown.compared(
+                    hepdata.measurement(detailed, name, column, declared), data, errors.name
+                )
+            self.parts.append(
+                data
+                if dataset.normalisation is not None
+                else hepdata.with_warning_of_normalisation(data, table, column)
+            )
+
+    def _path(self, source: TableSource) -> Path:
+        return locate(source.file or (self._dataset.hepdata or [])[0])
 
     def _matrix(self, source: MatrixSource, path: Path) -> matrices.Matrix:
         from_hepdata = (
@@ -125,7 +142,7 @@ class _Files:
         """Each matrix is for the whole set, unless there is one for each of its tables, of that table's size."""
         found, of_xfitter = [], []
         for source in self._dataset.covariance or []:
-            path = locate(source.file or (self._dataset.hepdata or [])[0])
+            path = self._path(source)
             if self._xfitter and xfitter_correlations.is_correlation_file(path):
                 if source != MatrixSource.model_construct(file=source.file):
                     raise InputError(f"{path}: says itself what it holds, and takes no further settings")
@@ -141,6 +158,15 @@ class _Files:
                     data, blocks[k] if by_table else rows, matrix, source.of, source.scale
                 )
         return xfitter_correlations.with_files(data, self._xfitter, of_xfitter)
+
+
+def _with_normalisation(name: str, fraction: float | None, data: Measurement) -> Measurement:
+    if not fraction:
+        return data
+    errors, fractions = fraction * np.nan_to_num(data.values), np.full(len(data), fraction)
+    return data.with_sources(
+        [*data.sources, Source(NORMALISATION, f"{name}/{NORMALISATION}", True, errors, fractions)]
+    )
 
 
 def _adjusted(name: str, dataset: Dataset, data: Measurement) -> Measurement:
@@ -211,11 +237,16 @@ def read_measurement(name: str, config: Config) -> Reading | None:
     files = _Files(name, dataset)
     if not files.parts:
         return None
-    data = _adjusted(name, dataset, join(files.parts))
+    data = _adjusted(name, dataset, _with_normalisation(name, dataset.normalisation, join(files.parts)))
+    # No published matrix contains the error that the user adds, so it stands aside meanwhile.
+    added = data.sources[-1:] if dataset.normalisation else []
     with naming("covariance"):
-        data = files.with_matrices(data)
+        data = files.with_matrices(data.with_sources(data.sources[:-1]) if added else data)
+    data = data.with_sources(data.sources + added) if added else data
     if dataset.xfitter:  # xFitter does not count the rows with flag 0 among its points.
         data = replace(data, rows=np.cumsum(data.measured) - 1)
     own = dataset.cuts.model_dump(exclude_none=True) if dataset.cuts else {}
     cuts = _cuts(dataset, config.cuts.model_copy(update=own), data)
+    if "x" in data.kinematics and "q2" not in data.kinematics and not dataset.nnpdf:
+        data = data.noting(["there is a column x but none for Q2, so the DIS cuts do not apply"])
     return Reading(data, [len(part) for part in files.parts], cuts, dataset.regularise)

@@ -89,7 +89,7 @@ dependent_variables:
                 "JES_RelativeStat",
                 "AbsoluteStat",
                 "MC stat",
-                "stat+sys",
+                "sys,stat",
             ],
         ),
         (
@@ -229,8 +229,8 @@ def test_a_yaml_table_as_people_save_it(measure, save):
         ("dependent_variables:\n\t- a", "not tabs"),
         (yaml.safe_dump(table({"stat": STAT})).encode("utf-16"), "not UTF-8"),
         (
-            yaml.safe_dump(table({"stat": STAT})).replace("95.0", "< 95"),
-            "row 1, value: '< 95' is not a number",
+            yaml.safe_dump(table({"stat": STAT})).replace("95.0", "about 95"),
+            "row 1, value: 'about 95' is not a number",
         ),
         (yaml.safe_dump(table({"stat": STAT})).replace("symerror", "symmerror"), "no key 'symmerror'"),
         (yaml.safe_dump(table({"stat": STAT}, bins=BINS[1:])), "'PT' has 4 rows, but there are 5"),

@@ -46,23 +46,41 @@ class Adjustment(Section):
     """Whether its numbers are in per cent of the value, though they have no % sign."""
 
 
-class MatrixSource(Section):
-    """A covariance or a correlation matrix. A file, or the name of a table in the set's record, may stand alone."""
+class TableSource(Section):
+    """A further table of a set. A file, or the name of a table in the set's record, may stand alone."""
 
     file: File | None = None
     table: Name | None = None
     """A table of the HEPData record `file`, or else of the set's own."""
-    column: Index = 0
-    of: Many[str] | None = None
-    """Patterns of the errors that the matrix contains. With none, it is added to them all."""
-    scale: Positive = 1.0
-    """Multiplies a covariance whose unit is not the square of the values'."""
 
     @model_validator(mode="after")
     def _located(self) -> Self:
         if self.file is None and self.table is None:
             raise refuse("", "needs a 'file' or a 'table'")
         return self
+
+
+class MatrixSource(TableSource):
+    """A covariance or a correlation matrix. A file, or the name of a table in the set's record, may stand alone."""
+
+    column: Index = 0
+    of: Many[str] | None = None
+    """Patterns of the errors that the matrix contains. With none, it is added to them all."""
+    scale: Positive = 1.0
+    """Multiplies a covariance whose unit is not the square of the values'."""
+
+
+def _table_sources(given: Any, info: ValidationInfo) -> Any:
+    """Beside `table`, a bare name is that of another table, unless there is such a file."""
+
+    def source(entry: Any) -> Any:
+        if not isinstance(entry, str | int | Path):
+            return entry
+        beside = (getattr(entry, "folder", None) or Path.cwd()) / Path(str(entry)).expanduser()
+        is_table = info.data.get("table") and not (beside.exists() or find_file(str(entry)))
+        return {"table" if is_table else "file": entry}
+
+    return given if given is None else list(map(source, given if isinstance(given, list) else [given]))
 
 
 class Dataset(Section):
@@ -76,12 +94,16 @@ class Dataset(Section):
     """The names of tables in that record."""
     column: Annotated[Many[Index], Field(min_length=1)] = [0]
     """The dependent variables of each HEPData table, from 0."""
+    breakdown: Many[TableSource] | None = None
+    """For each HEPData table and column, another table that gives its errors source by source."""
     xfitter: Annotated[Many[File], Field(min_length=1)] | None = None
     covariance: Many[MatrixSource] | None = None
     regularise: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Raise the eigenvalues of the correlation matrix to at least this."""
     systematics: Literal["correlated", "multiplicative", "uncorrelated"] | None = None
     """The type of all errors whose file does not say, and that `uncertainties` does not settle."""
+    normalisation: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """A further error, correlated and multiplicative, as a fraction: 0.022 for a luminosity error of 2.2%."""
     uncertainties: dict[str, Adjustment] = {}
     """Changes to the sources whose labels fit a pattern."""
     rows: tuple[Index, Index] | None = None
@@ -109,16 +131,12 @@ class Dataset(Section):
     @field_validator("covariance", mode="before", json_schema_input_type=Many[MatrixSource | str] | None)
     @classmethod
     def _matrix_sources(cls, given: Any, info: ValidationInfo) -> Any:
-        """Beside `table`, a bare name is that of another table, unless there is such a file."""
+        return _table_sources(given, info)
 
-        def source(entry: Any) -> Any:
-            if not isinstance(entry, str | int | Path):
-                return entry
-            beside = (getattr(entry, "folder", None) or Path.cwd()) / Path(str(entry)).expanduser()
-            is_table = info.data.get("table") and not (beside.exists() or find_file(str(entry)))
-            return {"table" if is_table else "file": entry}
-
-        return given if given is None else list(map(source, given if isinstance(given, list) else [given]))
+    @field_validator("breakdown", mode="before", json_schema_input_type=Many[TableSource | str] | None)
+    @classmethod
+    def _breakdown_sources(cls, given: Any, info: ValidationInfo) -> Any:
+        return _table_sources(given, info)
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:
@@ -131,18 +149,25 @@ class Dataset(Section):
         ]
         if sum(map(bool, sources)) != 1:
             raise refuse("", "needs exactly one of nnpdf, csv, hepdata, xfitter and pseudodata.luminosity")
-        for key, source in (("variant", "nnpdf"), ("table", "hepdata"), ("column", "hepdata")):
+        for key, source in (
+            ("variant", "nnpdf"),
+            *((key, "hepdata") for key in ("table", "column", "breakdown")),
+        ):
             if getattr(self, key) != type(self).model_fields[key].default and not getattr(self, source):
                 raise refuse(key, f"is only for sets from '{source}'")
         for pattern, change in self.uncertainties.items():
             if (change.total, change.percent) != (None, None) and not (self.csv or self.hepdata):
                 raise refuse(f"uncertainties.{pattern}", "'total' and 'percent' are for CSV and HEPData")
-        if len(self.hepdata or []) != 1 and (
-            self.table or any(not one.file for one in self.covariance or [])
-        ):
-            raise refuse(
-                "table" if self.table else "covariance", "names a table, so 'hepdata' must be one record"
-            )
+        for key in ("table", "covariance", "breakdown"):
+            if len(self.hepdata or []) != 1 and any(
+                not getattr(one, "file", None) for one in getattr(self, key) or []
+            ):
+                raise refuse(key, "names a table, so 'hepdata' must be one record")
+        parts = len(self.hepdata or []) * len(self.table or [None]) * len(self.column)
+        if self.breakdown and len(self.breakdown) != parts:
+            raise refuse("breakdown", f"needs one table for each table and column of values, so {parts}")
+        if self.normalisation is not None and self.pseudodata and self.pseudodata.luminosity:
+            raise refuse("normalisation", "is for sets with a file; use 'pseudodata.correlated'")
         theory_may_follow = self.theory is None and not (info.context or {}).get("needs_theory", True)
         if (self.theory is None) != self.external and not theory_may_follow:
             raise refuse(
