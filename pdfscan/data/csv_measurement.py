@@ -1,7 +1,7 @@
 """Users' measurements as CSV. The columns are described in docs/own-data.md."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,8 @@ _LOOKS_LIKE_ERROR = re.compile(r"sys|err|unc|stat|corr|lumi|norm|sigma|^(add|mul
 _PERCENT = ("%", "pct", "percent", "per cent", "in %")
 #: "Relative" does not say whether 0.5 is a half or half a per cent, and other factors are not read at all.
 _OTHER_SCALE = re.compile(r"\b(rel|relative|frac|fraction|fractional|per ?mille?|ppm)\b|\N{PER MILLE SIGN}")
+#: Both sides of an error in one cell, as in ``+4/-2`` or ``+4 -2%``.
+_BOTH_SIDES = re.compile(r"([-+][\d.,]+(?:e[-+]?\d+)?)\s*(%?)[\s/]+([-+][\d.,]+(?:e[-+]?\d+)?)\s*(%?)", re.I)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,31 @@ def _columns(header: list[str], rows: list[Row]) -> dict[str, _Column]:
     for name, (upper, lower) in labels.sides(columns).items():
         if _ERROR.fullmatch(name) and not upper.endswith("+"):
             columns[name + "+"], columns[name + "-"] = columns.pop(upper), columns.pop(lower)
+    for name, column in list(columns.items()):
+        pairs = [_two_sides(text) for text in column.cells]
+        if (
+            any(pairs)
+            and (found := _ERROR.fullmatch(name))
+            and not found["side"]
+            and name + "+" not in columns
+        ):
+            both = [pair or (text, _opposite(text)) for pair, text in zip(pairs, column.cells)]
+            del columns[name]
+            for side, cells in zip("+-", zip(*both)):
+                columns[name + side] = replace(column, cells=list(cells))
     return columns
+
+
+def _two_sides(text: str) -> tuple[str, str] | None:
+    """A per cent sign at the end is meant for both."""
+    found = _BOTH_SIDES.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+    return (found[1] + (found[2] or found[4]), found[3] + found[4]) if found else None
+
+
+def _opposite(text: str) -> str:
+    """The other side of a symmetric error."""
+    size = text.lstrip("+-±\N{MINUS SIGN}")
+    return size if text.startswith(("-", "\N{MINUS SIGN}")) else "-" + size
 
 
 def _kinematics(column: _Column) -> dict[str, np.ndarray]:

@@ -180,3 +180,8 @@ def test_a_limit_is_left_out(measure):
 def test_a_matrix_with_labels_as_pandas_saves_it(measure):
     files = {"t.csv": "value,stat\n10,1\n20,1\n", "c.csv": ",0,1\n0,4,1\n1,1,9\n"}
     assert measure(files, csv="t.csv", covariance="c.csv").full_covariance().tolist() == [[5, 1], [1, 10]]
+
+
+def test_both_sides_in_one_csv_cell(measure):
+    text = "value,stat,add:a\n10,1,+4/-2\n20,1,-4 +2\n30,1,±5\n40,1,-5\n50,1,+4/-2%\n"
+    assert measure({"t.csv": text}, csv="t.csv").errors[:, 1] == pytest.approx([3, -3, 5, -5, 1.5])
