@@ -13,7 +13,7 @@ parametrisation:
   form: ct18
   degrees: {valence: 4, gluon: 3, sea: 5}
   positivity: true           # the PDFs at Q0 stay non-negative
-  priors: {width: 1.0}       # a Gaussian around CT18NNLO on every parameter
+  priors: {width: 3.0}       # a Gaussian around CT18NNLO on every parameter; null removes them
 
 cuts: {q_min: 2.0, w_min: 3.5}
 
@@ -43,7 +43,8 @@ datasets:
   DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO: {}
 
 # An interval ends where Delta chi2 plus the Tier-2 penalty reaches 100, which is read as 90% CL.
-tolerance: {kind: tier2, delta_chi2: 100, confidence: 90}
+# Another confidence scales that number; give delta_chi2 as well to state another convention.
+tolerance: {kind: tier2, confidence: 90}
 
 sample: {train: 6000, test: 2000, around: fit}
 

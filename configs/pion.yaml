@@ -16,6 +16,7 @@ parametrisation:
   priors: {width: 20}        # only to tame flat directions
 
 likelihood: {definition: xfitter}
+# This pair is the convention. For scans at another level, leave it and set lm_scan.confidence.
 tolerance: {kind: fixed, delta_chi2: 1, confidence: 68}
 
 targets:

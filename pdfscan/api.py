@@ -178,10 +178,17 @@ class Fit:
             return array(observables(fitted.problem.form.at(Jet(self._rows(fitted, parameters)))).value[:, 0])
 
     def scan(
-        self, what: Definition, *, x: float | None = None, q: float | None = None, points: int | None = None
+        self,
+        what: Definition,
+        *,
+        x: float | None = None,
+        q: float | None = None,
+        points: int | None = None,
+        confidence: float | None = None,
     ) -> dict[str, Any]:
         """Scan an expression in PDFs, a configured observable, or a definition as in the YAML.
 
+        ``confidence`` is in per cent, and scales the tolerance.
         The result is that of an entry of ``scans`` in the summary of ``lm-scan``.
         """
         from pdfscan.stages import scans
@@ -191,14 +198,18 @@ class Fit:
         config = self._pipeline.config
         if points is not None and not 3 <= points <= MAX_SCAN_POINTS:
             raise InputError(f"points: must be between 3 and {MAX_SCAN_POINTS}")
+        if confidence is not None and not 10 <= confidence < 100:
+            raise InputError("confidence: is in per cent, and must be at least 10 and below 100")
         with self._pipeline.machine.active():
+            tolerance = self._fitted.tolerance(confidence)
             formula, label = self._formula(what, x, q)
             found = scans.scan(
-                self._fitted, {label: formula}, {label: label}, points or config.lm_scan.points
+                self._fitted, {label: formula}, {label: label}, points or config.lm_scan.points, tolerance
             )
         return {
             **found["scans"][label],
             "lower_minimum": found["lower_minimum"],
+            "warnings": tolerance.warnings,
             "approximations": approximations(config, True),
         }
 
@@ -211,7 +222,6 @@ class Fit:
         draw_scan(
             path.with_suffix("") if path.suffix in (".png", ".pdf") else path,
             scan,
-            self._pipeline.config.tolerance.delta_chi2,
         )
 
 

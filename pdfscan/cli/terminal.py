@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pdfscan.report.wording import hessian_interval, interval, remarks
+from pdfscan.report.wording import hessian_interval, interval, remarks, stopped_by
 
 _MOST_ROWS = 45
 
@@ -45,13 +45,17 @@ def _chi2_table(result: dict[str, Any]) -> None:
     table(["data set", "points", "chi2", "per point"], rows)
 
 
+def _notes(result: dict[str, Any]) -> None:
+    for note in result["approximations"]:
+        _say(f"- {note}")
+
+
 def _sample(summary: dict[str, Any]) -> None:
     if fit := summary["best_fit"]:
         _chi2_table(fit)
         _say(f"the total includes {fit['prior_chi2']:.1f} from the priors")
     _say(", ".join(f"{count} {role}" for role, count in summary["replicas"].items()) + " replicas")
-    for note in summary["approximations"]:
-        _say(f"- {note}")
+    _notes(summary)
 
 
 def _truth(summary: dict[str, Any]) -> None:
@@ -86,6 +90,11 @@ def _scans(summary: dict[str, Any]) -> None:
     if scans := summary["scans"]:
         rows = [[name, interval(one), hessian_interval(one), remarks(one)] for name, one in scans.items()]
         table(["observable", f"scan ({summary['tolerance']})", "Hessian", ""], rows, numeric=False)
+        stops = [
+            [name, phrase] for name, one in list(scans.items())[:_MOST_ROWS] for phrase in stopped_by(one)
+        ]
+        for name, phrase in stops:
+            _say(" ".join(click.unstyle(f"{name}: {phrase}").split()))
     if ratios := summary.get("ratio_map"):
         counts = ", ".join(f"{count} {status}" for status, count in ratios["status_counts"].items())
         _say(f"ratio map: {ratios['ratios']} ratios in {ratios['seconds']:.0f} s; ends: {counts}")
@@ -131,6 +140,7 @@ def _predict(result: dict[str, Any]) -> None:
         _chi2_table(result)
     for name, values in list(result["observables"].items())[:_MOST_ROWS]:
         _say(f"{name} = {', '.join(f'{value:.6g}' for value in values[:6])}{', ...' * (len(values) > 6)}")
+    _notes(result)
 
 
 def _impact(result: dict[str, Any]) -> None:

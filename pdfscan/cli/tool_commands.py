@@ -25,12 +25,19 @@ _JSON = click.option(
 @click.argument("what")
 @click.option("--x", type=float, help="The x of the partons in the expression.")
 @click.option("--q", type=float, help="Their scale in GeV.")
+@click.option("--confidence", type=float, metavar="CL", help="In per cent. The tolerance is scaled to it.")
 @click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the scan as FILE.png and FILE.pdf."
 )
 @_JSON
 def scan(
-    pipeline: Pipeline, what: str, x: float | None, q: float | None, plot: Path | None, output: Path | None
+    pipeline: Pipeline,
+    what: str,
+    x: float | None,
+    q: float | None,
+    confidence: float | None,
+    plot: Path | None,
+    output: Path | None,
 ) -> None:
     """Scan one quantity without editing YAML. The run is not changed.
 
@@ -42,7 +49,12 @@ def scan(
     from pdfscan.textfiles import parse_settings
 
     fit = Fit(pipeline)
-    result = fit.scan(parse_settings(what, "WHAT") if what.lstrip().startswith("{") else what, x=x, q=q)
+    result = fit.scan(
+        parse_settings(what, "WHAT") if what.lstrip().startswith("{") else what,
+        x=x,
+        q=q,
+        confidence=confidence,
+    )
     terminal.show("lm-scan", {"scans": {what: result}, **result})
     if output:
         save_json(output, result)

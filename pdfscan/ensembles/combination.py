@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pdfscan.confidence import ONE_SIGMA
 from pdfscan.ensembles.coupling import DEFAULTS
 from pdfscan.ensembles.evolved import Knots
-from pdfscan.ensembles.pdfset import ONE_SIGMA, PdfSet
+from pdfscan.ensembles.pdfset import PdfSet
 from pdfscan.ensembles.reduction import reduce
 from pdfscan.ensembles.replicas import Replicas
 from pdfscan.errors import InputError

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from pdfscan.confidence import ONE_SIGMA
 from pdfscan.ensembles.interpolation import INTERPOLATORS, between_thresholds
-from pdfscan.ensembles.pdfset import ONE_SIGMA, PdfSet, Subgrid
+from pdfscan.ensembles.pdfset import PdfSet, Subgrid
 from pdfscan.errors import InputError, naming
 from pdfscan.partons.flavours import PIDS
 from pdfscan.textfiles import parse_yaml

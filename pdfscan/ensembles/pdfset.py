@@ -3,39 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from pdfscan.confidence import exact_sigmas
 from pdfscan.ensembles.coupling import Coupling
 from pdfscan.ensembles.interpolation import INTERPOLATORS, knot_weights, owner
 from pdfscan.errors import InputError, naming
 from pdfscan.partons import flavours, xgrid
 
-ONE_SIGMA = 68.268949
 #: Ranges in files are rounded to about this.
 _ROUNDING = 1e-5
 #: The hadrons that :meth:`PdfSet.hadron` calls antiparticles.
 ANTIPARTICLES = ("negative pion", "antibaryon")
-
-
-def exact_sigmas(confidence: float) -> float:
-    """Half the width of a Gaussian interval at a confidence level in per cent.
-
-    This is how LHAPDF reads a set's ``ErrorConfLevel``: 68 is 0.9945 standard deviations.
-    """
-    return 1.0 if confidence == ONE_SIGMA else NormalDist().inv_cdf(0.5 + confidence / 200)
-
-
-def exact_level(confidence: float) -> float:
-    """The confidence level that a setting means. In settings and labels, 68 stands for one sigma."""
-    return ONE_SIGMA if 68 <= confidence < 68.4 else confidence
-
-
-def sigmas(confidence: float) -> float:
-    """Half the width of the Gaussian interval that a setting's confidence level means."""
-    return exact_sigmas(exact_level(confidence))
 
 
 @dataclass(frozen=True)

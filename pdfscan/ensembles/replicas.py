@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.ensembles.pdfset import exact_sigmas
+from pdfscan.confidence import exact_sigmas
 from pdfscan.errors import InputError
 from pdfscan.tensors import tensor
 

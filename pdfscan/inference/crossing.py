@@ -13,6 +13,9 @@ from pdfscan.likelihood.total import WALLS
 ACCURACY = 5e-4
 #: A path has met a bound once the bounds' chi2 is this share of the tolerance.
 AT_LIMIT = 0.01
+#: A path has jumped once the tolerance is bracketed to this share of t without being met: the first if the measure
+#: differs widely across the bracket, and else the second.
+_PLAIN_JUMP, _ANY_JUMP = 4e-3, 1e-5
 _MODEL_POINTS = 24
 
 
@@ -40,7 +43,7 @@ class Crossings:
     crossed: Tensor
     at_limit: Tensor
     runaway: Tensor
-    #: The path changes between two valleys of chi2 there, and the penalty leaps over the tolerance.
+    #: The measure leaps over the tolerance there, as where a path changes between two valleys of chi2.
     jumped: Tensor
 
     @property
@@ -56,6 +59,7 @@ def first_crossings(
     start: Tensor,
     bend: Tensor | None = None,
     steps: int = 40,
+    accuracy: float = ACCURACY,
 ) -> Crossings:
     """Follow paths t >= 0 from ``start`` (row,). ``probe`` takes t, the rows, and whether their last probe was inside.
 
@@ -81,7 +85,7 @@ def first_crossings(
         pressure = change[:, WALLS] / (AT_LIMIT * level)
         inside = (measure < level) & (pressure < 2)
         result.t[rows], result.change[rows], was_inside[rows] = at, change, inside & found.reliable
-        result.crossed[rows] = found.reliable & ((measure / level - 1).abs() < ACCURACY) & (pressure < 2)
+        result.crossed[rows] = found.reliable & ((measure / level - 1).abs() < accuracy) & (pressure < 2)
         result.at_limit[rows] = found.reliable & inside & (pressure > 0.5) & ~result.crossed[rows]
         result.runaway[rows] = inside & found.runaway & ~result.crossed[rows] & ~result.at_limit[rows]
 
@@ -125,13 +129,10 @@ def first_crossings(
         guess = torch.where(stalled, low[rows] + bracket / 2, torch.maximum(guess, low[rows] * (1 + 1e-6)))
         retreat = (misses[rows] % 2 == 0) | ~measure.isfinite()
         t[rows] = torch.where(found.reliable, guess, torch.where(retreat, (low[rows] + at) / 2, at))
-        result.jumped[rows] = (
-            (bracket < 4e-3 * at) & (above[rows] - below[rows] > 0.5 * level) & (above[rows] > 1.3 * level)
-        )
+        steep = (above[rows] - below[rows] > 0.5 * level) & (above[rows] > 1.3 * level)
+        result.jumped[rows] = bracket < torch.where(steep, _PLAIN_JUMP, _ANY_JUMP) * at
         result.jumped[rows] &= ~result.resolved[rows]
-        rows = rows[
-            ~result.resolved[rows] & ~result.jumped[rows] & (bracket > 1e-6 * at) & (misses[rows] < 8)
-        ]
+        rows = rows[~result.resolved[rows] & ~result.jumped[rows] & (misses[rows] < 8)]
         if not len(rows):
             break
     return result

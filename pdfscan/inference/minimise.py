@@ -17,6 +17,9 @@ from pdfscan.tensors import eye, zeros
 #: Maps parameters (row, par), and the positions (row,) of those rows in the batch, to the terms.
 Objective = Callable[[Jet, Tensor], Terms]
 
+#: Maps the parameters (row, par), the objective (row,) and what the last step promised to a flag (row,).
+GiveUp = Callable[[Tensor, Tensor, Tensor], Tensor]
+
 _ROWS_AT_ONCE = 64
 #: The share of the step in each trial. Every trial but the first is corrected by what the last one found.
 _ATTEMPTS = (1.0, 1.0, 1.0, 1.0, 0.35, 0.35, 0.1)
@@ -89,8 +92,8 @@ def _convex_root(curvature: Tensor, metric: Tensor) -> Tensor:
 
 def _step(
     objective: Objective, parameters: Tensor, rows: Tensor, damping: Tensor, precision: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """One iteration: the new parameters, their objective, the new damping, and which rows have converged."""
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """One iteration: the new parameters, their objective and damping, which have converged, and the promise."""
     terms = objective(Jet.variables(parameters), rows)
     value, residuals, _ = _values(terms)
     slack, offsets = terms.slack, [] if terms.offset is None else [terms.offset]
@@ -157,20 +160,33 @@ def _step(
         torch.where(improved, best, value),
         damping,
         converged,
+        expected,
     )
 
 
-def minimise(objective: Objective, start: Tensor, precision: Tensor | float, iterations: int) -> Solution:
-    """Minimise each row of ``start`` (row, par) until a step promises less than ``precision``."""
+def minimise(
+    objective: Objective,
+    start: Tensor,
+    precision: Tensor | float,
+    iterations: int,
+    give_up: GiveUp | None = None,
+) -> Solution:
+    """Minimise each row of ``start`` (row, par) until a step promises less than ``precision``.
+
+    Rows for which ``give_up`` is true stop where they are.
+    """
     parameters, damping = start.clone(), zeros(len(start))
     value, converged = damping + torch.inf, damping.bool()
+    promise, stopped = value.clone(), converged.clone()
     waiting, precisions = torch.arange(len(start)), damping + precision
     for _ in range(iterations):
         for rows in waiting.split(_ROWS_AT_ONCE):
-            parameters[rows], value[rows], damping[rows], converged[rows] = _step(
+            parameters[rows], value[rows], damping[rows], converged[rows], promise[rows] = _step(
                 objective, parameters[rows], rows, damping[rows], precisions[rows]
             )
-        waiting = (~converged & value.isfinite() & (damping < 1e9)).nonzero()[:, 0]
+        if give_up is not None:
+            stopped |= give_up(parameters, value, promise)
+        waiting = (~converged & ~stopped & value.isfinite() & (damping < 1e9)).nonzero()[:, 0]
         if not len(waiting):
             break
     return Solution(parameters, value, converged)

@@ -56,12 +56,13 @@ class Covariance:
         """The uncorrelated variance of a set's points."""
         return (self._errors[index][:, self.measurements[index].shared == ""] ** 2).sum(1)
 
-    def _correlated(self, sets: Sequence[int]) -> Tensor:
+    def correlated(self, sets: Sequence[int]) -> Tensor:
+        """The correlated errors (point, source) of ``sets``."""
         return tensor(shared_columns([self.measurements[k] for k in sets], [self._errors[k] for k in sets]))
 
     def whiten(self, sets: Sequence[int], columns: Tensor) -> Tensor:
         """W ``columns`` (point, n), where W^T W is the inverse of the covariance of ``sets``."""
-        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self._correlated(sets)
+        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)
         given = [self.measurements[k].covariance for k in sets]
         if (
             all(matrix is None for matrix in given)
@@ -95,10 +96,4 @@ class Covariance:
         """The error of each point that no shift can absorb, and its total error."""
         given = self.measurements[index].covariance
         own = self.variance(index) + (0 if given is None else given.diagonal())
-        return np.sqrt(own), np.sqrt(own + self._correlated([index]).square().sum(1).cpu().numpy())
-
-    def shifts(self, index: int, residuals: Tensor) -> Tensor:
-        """How far the best-fit correlated errors move each point, given ``residuals`` = data - theory."""
-        sources = self._correlated([index])
-        white = self.whiten([index], torch.cat([residuals[:, None], sources], 1))
-        return sources @ (white[:, 1:].T @ white[:, 0])
+        return np.sqrt(own), np.sqrt(own + self.correlated([index]).square().sum(1).cpu().numpy())

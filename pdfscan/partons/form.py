@@ -18,13 +18,15 @@ from torch import Tensor
 from pdfscan.errors import InputError
 from pdfscan.jet import Jet, concatenate
 from pdfscan.partons import xgrid
-from pdfscan.tensors import indices, tensor
+from pdfscan.tensors import array, indices, tensor
 
 #: Positivity is required of the Bernstein coefficients on this many pieces of 0 <= y <= 1.
 _PIECES = 8
 #: Distance of a bound from the point where a shape turns negative or stops being integrable.
 #: Polynomials are measured in units of their largest coefficient at the start.
 BOUND_MARGIN = 0.002
+_ROUNDING = 1e-12
+CANNOT_KEEP = "no free parameter can keep {}; check 'fixed', 'tied' and 'limits'"
 _GRID = tuple(xgrid.NODES.tolist())
 
 
@@ -61,7 +63,8 @@ class Shape:
 class Declaration:
     """Shapes, and every parameter at its ``start``, also any that only the theory uses.
 
-    ``fixed`` and ``tied`` take parameters out of the fit. ``bounds`` must not turn negative.
+    ``fixed`` and ``tied`` take parameters out of the fit. ``bounds`` must not turn negative; their keys
+    say in words what each keeps.
     ``quadrature_step`` is that of the tanh-sinh rule for the sum rules.
     """
 
@@ -70,7 +73,7 @@ class Declaration:
     fixed: Mapping[str, float]
     tied: Mapping[str, str]
     quadrature_step: float
-    bounds: Sequence[Affine] = ()
+    bounds: Mapping[str, Affine] = field(default_factory=dict)
 
 
 class State(Protocol):
@@ -111,6 +114,40 @@ def _subdivision(degree: int, low: float, high: float) -> np.ndarray:
     return np.concatenate([pieces[0][:, :1], *(piece[:, 1:] for piece in pieces)], 1)
 
 
+def _shape_bounds(
+    shape: Shape, values: np.ndarray, free: np.ndarray, positive: bool
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The bounds of one shape: a matrix (variable, bound), their limits, and what each keeps.
+
+    ``values`` are the shape's variables (normalisation, a, b, c_0, ...) at the start, and ``free`` says which depend
+    on a free parameter. A bound that depends on none is checked here, without a margin, and then left slack.
+    """
+    degree = len(shape.coefficients) - 1
+    own, ends = slice(3, 4 + degree), shape.stretch(np.array([0.0, 1.0]))
+    size = max(np.abs(values[3:]).max(), 1.0)
+    checks = _subdivision(degree, *ends) if positive else np.zeros((degree + 1, 0))
+    # Next to a coefficient that is fixed at zero the polynomial must be small, so the margin shrinks with it.
+    vanishing = ~free[own] & (np.abs(values[own]) < BOUND_MARGIN * size)
+    checks = checks / np.maximum(1 - vanishing @ checks, _ROUNDING**0.5)
+    matrix = np.zeros((len(values), 2 + checks.shape[1]))
+    matrix[1, 0] = matrix[2, 1] = 1
+    matrix[own, 2:] = checks / size
+    lowest = 0.05 if shape.number else -0.95
+    limits = np.array([lowest] + [0.0] * (1 + checks.shape[1]))
+    names = [
+        f"the power of x in {shape.name} above {lowest:g}",
+        f"the power of 1 - x in {shape.name} positive",
+    ]
+    names += [f"{shape.name} positive"] * checks.shape[1]
+    constant = free @ np.abs(matrix) < _ROUNDING**0.5
+    broken = constant & (values @ matrix < limits - _ROUNDING**0.5)
+    # A negative coefficient of a piece does not yet make the polynomial negative.
+    broken[2:] &= (values[own] @ bernstein(degree, np.linspace(ends[0], ends[1], 1001))).min() < -_ROUNDING
+    if broken.any():
+        raise InputError(CANNOT_KEEP.format(names[broken.argmax()]))
+    return matrix * ~constant, np.where(constant, -1.0, limits + BOUND_MARGIN), names
+
+
 class Form:
     """A parametrisation with its free parameters ``names`` and their ``start`` values."""
 
@@ -121,7 +158,7 @@ class Form:
             declaration.fixed,
             declaration.tied,
         )
-        self.shapes, self._fixed, self._tied, self.positive = shapes, fixed, tied, positive
+        self.shapes, self._fixed, self.tied, self.positive = shapes, fixed, tied, positive
         self._prepared: dict[tuple[float, ...], Nodes] = {}
         for name in (*fixed, *tied, *tied.values()):
             if name not in start:
@@ -156,11 +193,11 @@ class Form:
         offset = np.array([variable.constant for variable in variables], dtype=float)
         for column, variable in enumerate(variables):
             for name, weight in variable.terms.items():
-                for _ in self._tied:
-                    name = name if name in self._fixed else self._tied.get(name, name)
+                for _ in self.tied:
+                    name = name if name in self._fixed else self.tied.get(name, name)
                 if name in self._fixed:
                     offset[column] += weight * self._fixed[name]
-                elif name in self._tied:
+                elif name in self.tied:
                     raise InputError(f"the ties of '{name}' form a circle")
                 else:
                     matrix[self.names.index(name), column] += weight
@@ -187,20 +224,26 @@ class Form:
         self._committed = tensor(valence | free)
         self._shared = tensor(shared)[:, None]
 
-    def _prepare_bounds(self, extra: Sequence[Affine]) -> None:
-        blocks, limits = [], []
-        at_start = self._variables(Jet(self.start[None])).value.view(len(self.shapes), -1)
-        for shape, size in zip(self.shapes, at_start[:, 3:].abs().amax(1).tolist()):
-            degree = len(shape.coefficients) - 1
-            ends = shape.stretch(np.array([0.0, 1.0]))
-            checks = _subdivision(degree, *ends) if self.positive else np.zeros((degree + 1, 0))
-            block = np.zeros((self._width, 2 + checks.shape[1]))
-            block[1, 0] = block[2, 1] = 1
-            block[3 : 4 + degree, 2:] = checks / max(size, 1.0)
+    def _prepare_bounds(self, extra: Mapping[str, Affine]) -> None:
+        """Every bound is a column: slack = variables @ matrix - limit, which must not be negative."""
+        values = array(self._variables(Jet(self.start[None])).value).reshape(len(self.shapes), -1)
+        free = array(self._matrix.any(0)).reshape(values.shape)
+        blocks, limits, self.bound_names = [], [], list[str]()
+        for shape, own_values, own_free in zip(self.shapes, values, free):
+            block, own_limits, names = _shape_bounds(shape, own_values, own_free, self.positive)
             blocks.append(tensor(block))
-            limits += [0.05 if shape.number else -0.95, 0.0] + [0.0] * checks.shape[1]
-        self._bound_matrix, self._bound_limits = torch.block_diag(*blocks), tensor(limits) + BOUND_MARGIN
-        self._extra_bounds = self.affine_map(extra)
+            limits += own_limits.tolist()
+            self.bound_names += names
+        self._bound_matrix, self._bound_limits = torch.block_diag(*blocks), tensor(limits)
+        matrix, offset = self.affine_map(list(extra.values()))
+        constant = ~matrix.any(0)
+        if broken := [name for name, flag in zip(extra, (constant & (offset < 0)).tolist()) if flag]:
+            raise InputError(CANNOT_KEEP.format(broken[0]))
+        self._extra_bounds = matrix, offset + constant
+        self.bound_names += [
+            *extra,
+            *["the momentum of the sea or gluon that the sum rule sets positive"] * self.positive,
+        ]
         self._scalars = indices(np.arange(len(self.shapes)) * self._width)
 
     def _nodes(self, log_x: np.ndarray, log_rest: np.ndarray) -> Nodes:

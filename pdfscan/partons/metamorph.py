@@ -97,21 +97,23 @@ def like_ct18(name: str, stretch: float, fixed: Sequence[float], free: Sequence[
 
 def declare(hadron: str, metamorphs: Mapping[str, Metamorph], coefficient_limit: float | None) -> Declaration:
     """A hadron's form. ``coefficient_limit`` bounds the size of every Bezier coefficient."""
-    shapes, start, bounds = [], dict[str, float](), []
+    shapes, start, bounds = [], dict[str, float](), dict[str, Affine]()
     for name, content in SHAPES[hadron].items():
         metamorph = metamorphs[name]
         names = [f"{name}_p{k + 1}" for k in range(len(metamorph.free))]
         start |= {f"{name}_b": metamorph.b, f"{name}_c": metamorph.c} | dict(zip(names, metamorph.free))
         rows = [dict(zip(names, row)) for row in metamorph.bezier()]
         if coefficient_limit and names:
-            bounds += [
-                Affine({key: s * w for key, w in row.items()}, coefficient_limit)
-                for row in rows
-                for s in (1, -1)
-            ]
+            bounds |= {
+                f"Bezier coefficient {k} of {name} {side} {-s * coefficient_limit:g}": Affine(
+                    {key: s * w for key, w in row.items()}, coefficient_limit
+                )
+                for k, row in enumerate(rows)
+                for s, side in ((1, "above"), (-1, "below"))
+            }
         if name == "valence":  # u >= ubar and dbar >= d at x = 0.1.
             at = bernstein(len(rows) - 1, metamorph.y(np.array([0.1])))[:, 0] @ metamorph.bezier()
-            bounds.append(Affine(dict(zip(names, at)), 1.0))
+            bounds["the valence positive at x = 0.1"] = Affine(dict(zip(names, at)), 1.0)
         norm: dict[str, Any] = {"number": _NUMBERS.get(name)}
         if name == "sea":
             if metamorph.momentum <= 0:

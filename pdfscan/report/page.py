@@ -16,6 +16,8 @@ from pdfscan.report.style import BLUE, GREY, RED, figure, text
 from pdfscan.storage import load_arrays, slug
 
 _SETS_PER_FIGURE = 12
+#: A set is marked if its chi2 is as unlikely as this many standard deviations.
+_BAD_FIT = 3.0
 
 
 def _picture(path: Path) -> str:
@@ -41,7 +43,9 @@ def _draw_data(folder: Path, points: Mapping[str, np.ndarray], sets: Mapping[str
         own = names[start : start + _SETS_PER_FIGURE]
         with figure(folder / f"data_{start}", len(own), size=(3.7, 2.2), pdf=False) as panels:
             for axes, name in zip(panels, own):
-                data, theory, shifts, errors, _ = points[f"set/{name}"]
+                data, theory, shifts, errors, total = points[f"set/{name}"]
+                if not errors.all():  # Release 0.1.0 stored shifts that move such a set onto the theory.
+                    shifts, errors = 0 * shifts, total
                 as_ratio, rows = theory.min() > 0, np.arange(len(data))
                 unit, base = (theory, 0) if as_ratio else (1, theory)
                 shifted = (data - shifts - base) / unit
@@ -69,7 +73,13 @@ def _draw_data(folder: Path, points: Mapping[str, np.ndarray], sets: Mapping[str
                     ylabel="data / theory" if as_ratio else "data $-$ theory",
                     ylim=(as_ratio - half, as_ratio + half),
                 )
-                axes.set_title(text(name, 44) + " (pseudo-data)" * sets[name]["pseudodata"], fontsize=8)
+                about = sets[name]
+                quality = rf"$\chi^2$ = {about['chi2']:.1f} for {about['points']} points"
+                axes.set_title(
+                    f"{text(name, 44)}{' (pseudo-data)' * about['pseudodata']}\n{quality}",
+                    fontsize=8,
+                    color=RED if about["s"] > _BAD_FIT else "black",
+                )
             panels[0].legend(markerscale=2, ncols=2)
         paths.append(folder / f"data_{start}.png")
     return paths

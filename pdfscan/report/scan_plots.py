@@ -1,5 +1,6 @@
 """Scans, removal studies and contours: Figs. 7 and 10-14 of arXiv:2201.06586."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from pdfscan.storage import slug
 _SETS_NAMED = 6
 
 
-def _draw_profile(axes: Axes, scan: dict[str, Any], level: float) -> None:
+def _draw_profile(axes: Axes, scan: dict[str, Any]) -> None:
+    # The tolerance is stated in words, such as "Delta chi2 + P = 100, 90% CL".
+    stated = re.search(r"= ([^,]+),", scan["tolerance"])
+    level = float(stated[1]) if stated else max(scan["profile"]["delta_chi2"])
     profile = scan["profile"]
     values, rows = np.unique(profile["values"], return_index=True)
     fine = np.linspace(values[0], values[-1], 200)
@@ -75,9 +79,9 @@ def _draw_profile(axes: Axes, scan: dict[str, Any], level: float) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0))
 
 
-def draw_scan(path: Path, scan: dict[str, Any], level: float) -> None:
+def draw_scan(path: Path, scan: dict[str, Any]) -> None:
     with figure(path, size=(8.2, 4.2)) as (axes,):
-        _draw_profile(axes, scan, level)
+        _draw_profile(axes, scan)
 
 
 def _draw_removal(path: Path, study: dict[str, Any], tolerance: str) -> None:
@@ -129,9 +133,9 @@ def _draw_contour(path: Path, contour: dict[str, Any]) -> None:
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0))
 
 
-def draw(folder: Path, found: dict[str, Any], level: float, tolerance: str, most: int) -> None:
+def draw(folder: Path, found: dict[str, Any], tolerance: str, most: int) -> None:
     for name, scan in list(found["scans"].items())[:most]:
-        draw_scan(folder / f"scan_{slug(name)}", scan, level)
+        draw_scan(folder / f"scan_{slug(name)}", scan)
     for name, study in found.get("removal", {}).items():
         _draw_removal(folder / f"removal_{slug(name)}", study, tolerance)
     for k, contour in enumerate(found.get("contours", []), 1):

@@ -44,15 +44,15 @@ def draw_sets(
     inputs: Sequence[PdfSet] = (),
     ratio: bool = False,
 ) -> None:
-    """Bands of ``sets`` at 68% CL, and the central lines of ``inputs``."""
+    """Bands of ``sets``, which share their confidence level, and the central lines of ``inputs``."""
     names = ("valence", "sea", "gluon") if hadron == "pion" else flavours.SIX
     x, curves = _x_points([*sets, *inputs], hadron), []
     for one in sets:
         central, down, up = uncertainty(_values(one, names, hadron, x, q), one.error_type)
-        curves.append(np.array([central, central - down / one.sigmas, central + up / one.sigmas]))
+        curves.append(np.array([central, central - down, central + up]))
     lines = [_values(one, names, hadron, x, q)[0] for one in inputs]
     unit = curves[-1][0] if ratio else np.ones_like(curves[-1][0])
-    with figure(path, len(names), title=f"Q = {q:.4g} GeV, 68% CL") as panels:
+    with figure(path, len(names), title=f"Q = {q:.4g} GeV, {sets[0].confidence:.3g}% CL") as panels:
         for k, (axes, name) in enumerate(zip(panels, names)):
             for one, own, colour in zip(sets[::-1], curves[::-1], (BLUE, ORANGE)):
                 band(axes, x, own[:, k] / unit[k], colour, text(one.name, 30))

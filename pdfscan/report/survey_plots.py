@@ -40,7 +40,9 @@ def _draw_bands(path: Path, bands: dict[str, Any]) -> None:
         for k, (axes, flavour) in enumerate(zip(panels, bands["flavours"])):
             central = scan[0, k]
             for (name, curves), colour in zip(bands["overlays"].items(), 9 * (GREEN, PURPLE)):
-                band(axes, x, numbers(curves)[:, k] / central, colour, text(name, 30), filled=False)
+                level = bands["overlays_rescaled_from"].get(name)
+                label = text(name, 30) + (f", rescaled from {level:.3g}% CL" if level else "")
+                band(axes, x, numbers(curves)[:, k] / central, colour, label, filled=False)
             for (name, curves), style in zip(bands["ends"].items(), 9 * ("-", ":")):
                 axes.plot(
                     x, numbers(curves)[k] / central, style, color="black", linewidth=1, label=text(name, 30)

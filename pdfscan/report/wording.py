@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 _SIDES = ("lower", "upper")
+_SETS_NAMED = 3
 
 
 def _formatted(central: float, low: float, high: float) -> str:
@@ -32,12 +33,23 @@ def hessian_interval(scan: dict[str, Any]) -> str:
     return "-" if low is None or high is None else _formatted(scan["central"], low, high)
 
 
+def stopped_by(scan: dict[str, Any]) -> list[str]:
+    """A phrase for each end that data sets stop. Runs of release 0.1.0 do not name them."""
+    phrases = []
+    for side in _SIDES:
+        if names := scan[side].get("constrained_by"):
+            more = f" and {len(names) - _SETS_NAMED} more" if len(names) > _SETS_NAMED else ""
+            phrases.append(f"{side} end stopped by {', '.join(names[:_SETS_NAMED])}{more}")
+    return phrases
+
+
 def remarks(scan: dict[str, Any]) -> str:
     notes = []
     for side in _SIDES:
         end = scan[side]
         flags = {
             "at a physical limit": end["status"] == "at_limit",
+            "at a jump between two valleys": end.get("jump"),
             "set by the priors": end["prior_dominated"] and end["value"] is not None,
             "outside the training region": end.get("outside_training_region"),
         }

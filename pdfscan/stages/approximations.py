@@ -25,6 +25,19 @@ def pseudodata_sets(config: Config) -> list[str]:
     return [name for name, dataset in config.datasets.items() if dataset.pseudodata or config.pseudodata]
 
 
+def _priors(config: Config) -> str:
+    priors = config.parametrisation.priors
+    own = f"priors of their own on {', '.join(priors.parameters)}" if priors and priors.parameters else ""
+    common = f"Gaussian priors of width {priors.width:g}" if priors and priors.width else ""
+    return " and ".join(filter(None, (common, own))) or "no priors"
+
+
+def _t0(config: Config) -> str:
+    if (entry := config.likelihood.t0) is not None:
+        return f", with t0 fixed at {entry.set.rpartition('/')[2]}"
+    return ", with t0 iterated" if config.likelihood.definition == "t0" else ""
+
+
 def _dis(order: str, heavy_quarks: str) -> str:
     scheme = "massless heavy quarks" if heavy_quarks == "massless" else "S-ACOT-chi, with exact masses"
     if heavy_quarks != "massless" and order == "NNLO":
@@ -61,9 +74,9 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
         f"alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
         f"{theory.mc:g} and {theory.mb:g} GeV, at most five flavours, no QED",
         *(["At Q0: s = sbar, and no intrinsic charm or bottom"] if fitted else []),
-        f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with Gaussian priors "
-        f"of width {form.priors.width:g}",
-        f"chi2: {_DEFINITIONS[config.likelihood.definition]}; no theory uncertainties beyond those in the data",
+        f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with {_priors(config)}",
+        f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config)}; "
+        "no theory uncertainties beyond those in the data",
     ]
     used: dict[str, tuple[str, object]] = {
         name: (f"datasets.{name}.theory", dataset.theory) for name, dataset in config.datasets.items()

@@ -1,38 +1,49 @@
-"""The exact best fit, and how well it describes each data set."""
+"""The exact best fit: the lowest minimum of chi2 that can be found, with t0 settled."""
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pdfscan.errors import InputError, StageError
-from pdfscan.inference.minimise import fit
+from pdfscan.inference.minimise import fit, minimise
+from pdfscan.inference.pool import Pool, make_pool
+from pdfscan.jet import Jet
 from pdfscan.likelihood.covariance import Covariance
-from pdfscan.likelihood.tolerance import gaussian_variable
-from pdfscan.likelihood.total import PRIORS, SETS, TOTAL, Likelihood
-from pdfscan.partons.form import Form
-from pdfscan.stages import forms
-from pdfscan.stages.approximations import pseudodata_sets
+from pdfscan.likelihood.total import WALL_WIDTH, WALLS, Likelihood, Terms
+from pdfscan.partons import flavours
+from pdfscan.partons.form import CANNOT_KEEP, Form
 from pdfscan.stages.problem import Problem
-from pdfscan.stages.tables_out import write_csv
-from pdfscan.storage import save_arrays
 from pdfscan.tensors import array, tensor
+from pdfscan.theory.expressions import Call, Formula
+from pdfscan.theory.observables import Density, Function, Observables
 
-#: t0 is iterated while the fit moves the median prediction by more than this.
-_T0_SETTLED = 0.02
+#: t0 has settled once no prediction differs from it by more than this share of the point's error.
+#: That leaves chi2 within about 0.02 of its limit.
+_T0_SETTLED, _T0_ITERATIONS = 0.005, 40
 _START_SPREAD = 0.4
+#: Without priors chi2 may fall ever more slowly towards infinite parameters. A fit that gains less has converged.
+_FLAT = 2e-3
+#: The fit moves to another minimum if that is lower by this much, at most so many times.
+_LOWER_MINIMUM, _MOVES = 0.05, 3
+#: The pool's scans go to this Delta chi2, the usual tolerance. Besides the parameters, they pull these ratios
+#: of each flavour to itself at two x, and each flavour at these x.
+_POOL_REACH, _POOL_RATIOS, _POOL_X = 100.0, ((1e-4, 0.1), (0.02, 0.4)), (1e-3, 0.3)
+#: A bound that adds more than this to chi2 is broken, and not merely touched.
+_BROKEN = 1.0
 
 
 @dataclass(frozen=True)
 class BestFit:
+    """``pool`` holds the other valleys of chi2 that were found around it."""
+
     parameters: Tensor
     t0: np.ndarray
     covariance: Covariance
     likelihood: Likelihood
+    pool: Pool
     seconds: float
 
 
@@ -47,76 +58,92 @@ def lowest_fit(likelihood: Likelihood, starts: Tensor) -> Tensor | None:
     """The lowest of the fits that converge."""
     solution = fit(likelihood, starts)
     if not solution.converged.any():
+        solution = fit(likelihood, solution.parameters, precision=_FLAT)
+    if not solution.converged.any():
         return None
     return solution.parameters[torch.where(solution.converged, solution.value, torch.inf).argmin()]
 
 
-def find_best_fit(problem: Problem) -> BestFit:
-    """t0 is the prediction of the form's own starting point, iterated only if the fit ends far from it."""
-    predictor, _ = problem.exact, problem.measurements
-    began = time.perf_counter()
-    reference = forms.generating_form(problem.config, {})
-    t0 = array(predictor.predictions(reference.at_start()).value[0])
-    if not np.isfinite(t0).all():
-        name = np.repeat(problem.names, predictor.sizes)[~np.isfinite(t0)][0]
-        raise InputError(f"datasets.{name}: a prediction is not finite; is a denominator zero?")
-    starts = starting_points(
-        problem.form, problem.config.sample.starts, np.random.default_rng(problem.config.seed)
-    )
-    for attempt in range(4):
+def _require_bounds_can_hold(form: Form) -> None:
+    """Refuse settings under which no parameters obey all bounds, such as a gluon that has all the momentum."""
+
+    def objective(parameters: Jet, _rows: Tensor) -> Terms:
+        return Terms([(parameters - form.start) * 1e-2], form.at(parameters).slack() / WALL_WIDTH, None)
+
+    nearest = minimise(objective, form.start[None], 1e-3, 100).parameters
+    if broken := broken_bound(form, nearest[0]):
+        raise InputError(f"parametrisation: {CANNOT_KEEP.format(broken)}")
+
+
+def broken_bound(form: Form, parameters: Tensor) -> str | None:
+    """The bound that ``parameters`` (par,) break worst, if any."""
+    worst, index = form.at(Jet(parameters[None])).slack().value[0].min(0)
+    return form.bound_names[index] if worst < -WALL_WIDTH * _BROKEN**0.5 else None
+
+
+def _settled_fit(
+    problem: Problem, starts: Tensor, t0: np.ndarray
+) -> tuple[Tensor, np.ndarray, Covariance, Likelihood]:
+    """Fit, take the fit's predictions as t0, and repeat until the two agree (arXiv:0912.2276).
+
+    A t0 that is only roughly right would make chi2 depend on the starting point, and jump with the settings.
+    """
+    for _ in range(_T0_ITERATIONS):
         covariance = problem.covariance(t0)
-        likelihood = problem.likelihood(problem.data_term(predictor, covariance))
+        likelihood = problem.likelihood(problem.data_term(problem.exact, covariance))
         if (best := lowest_fit(likelihood, starts)) is None:
             raise StageError(
                 "the fit did not converge; try 'sample.starts: 10', other starting values or narrower priors"
             )
+        if not problem.iterates_t0:
+            return best, t0, covariance, likelihood
         fitted = problem.predictions(best[None])[0]
-        moved = np.median(np.abs(fitted - t0) / np.maximum(np.abs(t0), 1e-300))
-        if problem.config.likelihood.definition != "t0" or moved < _T0_SETTLED or attempt == 3:
-            break
+        errors = np.concatenate([covariance.errors(k)[1] for k in range(len(problem.names))])
+        if (np.abs(fitted - t0) < _T0_SETTLED * errors).all():
+            return best, t0, covariance, likelihood
         t0, starts = fitted, best[None]
-    assert best is not None
-    return BestFit(best, t0, covariance, likelihood, time.perf_counter() - began)
+    raise StageError("t0 does not settle; hold it at the predictions of a PDF set with 'likelihood.t0'")
 
 
-def describe_fit(problem: Problem, best: BestFit, folder: Path) -> dict[str, Any]:
-    """Write data against theory, and return the ``best_fit`` entry of the summary."""
-    chi2, points = best.likelihood.breakdown(best.parameters[None])[0], best.likelihood.points(None)[0]
-    theory, pseudo = problem.predictions(best.parameters[None])[0], pseudodata_sets(problem.config)
-    arrays, rows = {}, []
-    for k, (name, one) in enumerate(problem.measurements.items()):
-        own = theory[best.covariance.spans[k]]
-        shifts = array(best.covariance.shifts(k, tensor(one.values - own)))
-        arrays[name] = np.array([one.values, own, shifts, *best.covariance.errors(k)])
-        rows += [
-            (name, name in pseudo, row, *values)
-            for row, values in zip(one.rows.tolist(), arrays[name].T.tolist())
-        ]
-    save_arrays(folder / "points.npz", {f"set/{name}": values for name, values in arrays.items()})
-    header = [
-        "dataset",
-        "pseudodata",
-        "row",
-        "data",
-        "theory",
-        "systematic_shift",
-        "uncorrelated_error",
-        "total_error",
+def _pool_observables(problem: Problem) -> Observables:
+    form, q0 = problem.form, problem.evolution.qcd.q0
+    formulas: list[Formula] = [
+        Function(lambda state, name=name: state.parameter([name]))  # type: ignore[misc]
+        for name in form.names
     ]
-    write_csv(folder / "points.csv", header, rows)
-    sets = zip(
-        problem.names,
-        chi2[SETS].tolist(),
-        points.tolist(),
-        gaussian_variable(chi2[SETS], tensor(points)).tolist(),
-    )
-    return {
-        "chi2": float(chi2[TOTAL]),
-        "points": int(points.sum()),
-        "prior_chi2": float(chi2[PRIORS]),
-        "parameters": dict(zip(problem.form.names, best.parameters.tolist())),
-        "datasets": {
-            name: {"chi2": own, "points": n, "s": s, "pseudodata": name in pseudo} for name, own, n, s in sets
-        },
-        "seconds": best.seconds,
-    }
+    hadron = problem.config.parametrisation.hadron
+    for name in flavours.SIX if hadron == "proton" else ("g", "valence", "sea"):
+        parton = tuple(flavours.combinations(hadron)[name].tolist())
+        formulas += [Density(parton, q0, x) for x in _POOL_X]
+        formulas += [Call("/", tuple(Density(parton, q0, x) for x in pair)) for pair in _POOL_RATIOS]
+    return Observables(formulas, problem.evolution, form.mixing)
+
+
+def find_best_fit(problem: Problem) -> BestFit:
+    """Fit from the configured starts, then look for other minima, and move to any that is lower."""
+    predictor, _ = problem.exact, problem.measurements
+    began, settings = time.perf_counter(), problem.config.sample
+    _require_bounds_can_hold(problem.form)
+    t0 = problem.fixed_t0
+    if t0 is None:
+        t0 = array(predictor.predictions(problem.form.at_start()).value[0])
+    if not np.isfinite(t0).all():
+        name = np.repeat(problem.names, predictor.sizes)[~np.isfinite(t0)][0]
+        raise InputError(f"datasets.{name}: a prediction is not finite; is a denominator zero?")
+    starts = starting_points(problem.form, settings.starts, np.random.default_rng(problem.config.seed))
+    observables = _pool_observables(problem)
+    for _move in range(_MOVES):
+        best, t0, covariance, likelihood = _settled_fit(problem, starts, t0)
+        pool = make_pool(likelihood, best, _POOL_REACH, observables)
+        if not (pool.minima_rise < -_LOWER_MINIMUM).any():
+            break
+        starts = pool.minima[:1]
+    return BestFit(best, t0, covariance, likelihood, pool, time.perf_counter() - began)
+
+
+def bound_warnings(best: BestFit) -> list[str]:
+    """Bounds are steep walls in chi2. Data that push hard against one move the fit a little way into it."""
+    if not (name := broken_bound(best.likelihood.form, best.parameters)):
+        return []
+    added = float(best.likelihood.breakdown(best.parameters[None])[0, WALLS])
+    return [f"the data pull hard against the bound that keeps {name}, which adds {added:.1f} to chi2"]

@@ -129,6 +129,9 @@ def _from_outside(
     if found.predictions:
         predictions = np.concatenate(list(found.predictions.values()), 1)
         scalars["t0"] = predictions[sampled.arrays["centre"][0]]
+        if (fixed := problem.fixed_t0) is not None:
+            spans = dict(zip(problem.names, problem.covariance(fixed).spans))
+            scalars["t0"] = np.concatenate([fixed[spans[name]] for name in found.predictions])
         identity = problem.plain_predictor(
             Components(lambda state: state.grid, eye(predictions.shape[1])), list(found.predictions)
         )

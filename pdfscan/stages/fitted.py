@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.errors import InputError, StageError
+from pdfscan.errors import InputError, StageError, naming
 from pdfscan.inference.hessian import Eigenvectors, eigenvector_sets
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
+from pdfscan.inference.pool import Pool
+from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.stages.artifacts import Artifact
 from pdfscan.stages.config import Config
@@ -44,6 +46,7 @@ class Fitted:
             raise InputError("lm_scan.weights: every data set is removed")
         learned = self.trained.observables if self.trained else {}
         self.formulas = Formulas(self.problem, config.all_observables, learned=learned)
+        self._eigenvectors: dict[Tolerance, Eigenvectors] = {}
 
     def weighted(self, weights: np.ndarray) -> list[Likelihood]:
         """The surrogate and the exact likelihood, as far as they exist, with ``weights`` (variant, set)."""
@@ -57,16 +60,25 @@ class Fitted:
     def likelihoods(self) -> list[Likelihood]:
         return self.weighted(self.weights)
 
-    def minima(self, likelihoods: Sequence[Likelihood], start: Tensor) -> tuple[Tensor, Tensor]:
-        """The minimum (variant, par) of each variant, and whether it was found."""
-        variants = torch.arange(len(likelihoods[-1].data.points))
-        parameters = start.expand(len(variants), -1)
-        for likelihood in likelihoods:
-            solution = fit(
-                likelihood, parameters, variants, iterations=60 if likelihood is not likelihoods[-1] else 200
-            )
-            parameters = torch.where(solution.converged[:, None], solution.parameters, parameters)
-        return solution.parameters, solution.converged
+    @cached_property
+    def pool(self) -> Pool | None:
+        """The other valleys of the exact likelihood. Networks for an outside truth know nothing of theirs."""
+        stored = {
+            key[5:]: tensor(value) for key, value in self.sampled.fit.items() if key.startswith("pool/")
+        }
+        if not self.checked:
+            return None
+        # With other weights, any of the minima may be low.
+        return Pool(**stored | {"minima_rise": stored["minima_rise"] * (not self._reweighted)})
+
+    def minima(self, likelihood: Likelihood, start: Tensor) -> tuple[Tensor, Tensor]:
+        """Each variant's lowest minimum (variant, par), from ``start`` and the pool's, and whether there is one."""
+        count = len(likelihood.data.points)
+        starts = start[None] if self.pool is None else torch.cat([start[None], self.pool.minima])
+        found = fit(likelihood, starts.repeat_interleave(count, 0), torch.arange(count).repeat(len(starts)))
+        values = torch.where(found.converged, found.value, torch.inf).view(-1, count)
+        rows = values.argmin(0) * count + torch.arange(count)
+        return found.parameters[rows], found.converged[rows]
 
     @cached_property
     def best(self) -> Tensor:
@@ -74,7 +86,7 @@ class Fitted:
         if self.checked and not self._reweighted:
             return tensor(stored["best"])
         parameters, converged = self.minima(
-            self.likelihoods, tensor(stored["best"] if self.checked else stored["members"][0])
+            self.likelihoods[-1], tensor(stored["best"] if self.checked else stored["members"][0])
         )
         if not converged[0]:
             raise StageError(
@@ -82,16 +94,25 @@ class Fitted:
             )
         return parameters[0]
 
-    @cached_property
-    def eigenvectors(self) -> Eigenvectors:
-        """Replicas of LHAPDF sets do not surround the fit, so their surrogate is no guide to its curvature."""
-        guide = self.likelihoods[-1 if self.sampled.from_sets else 0]
-        return eigenvector_sets(
-            guide, self.likelihoods[-1], self.best, self.problem.tolerance, self.config.hessian.step
-        )
+    def tolerance(self, confidence: float | None = None) -> Tolerance:
+        """That of scans: at ``confidence``, or else at ``lm_scan.confidence``, or else as configured."""
+        with naming("confidence"):
+            return self.problem.tolerance.at(confidence or self.config.lm_scan.confidence)
 
-    def scanner(self, confidence: float | None = None) -> Scanner:
-        return Scanner(self.likelihoods, self.best[None], self.problem.tolerance.at(confidence))
+    def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
+        """The Hessian sets, with their ends found anew for each tolerance: chi2 is no parabola, so they do not scale.
+
+        Replicas of LHAPDF sets do not surround the fit, so their surrogate is no guide to its curvature.
+        """
+        if tolerance not in self._eigenvectors:
+            guide, exact = self.likelihoods[-1 if self.sampled.from_sets else 0], self.likelihoods[-1]
+            self._eigenvectors[tolerance] = eigenvector_sets(
+                guide, exact, self.best, tolerance, self.config.hessian.step
+            )
+        return self._eigenvectors[tolerance]
+
+    def scanner(self, tolerance: Tolerance) -> Scanner:
+        return Scanner(self.likelihoods, self.best[None], tolerance)
 
     def observables(self, formulas: Sequence[Formula]) -> Observables:
         return Observables(formulas, self.problem.evolution, self.problem.form.mixing)

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from pdfscan.data import fantomas_card
 from pdfscan.errors import InputError, naming
+from pdfscan.jet import Jet
 from pdfscan.partons import ct18, metamorph
 from pdfscan.partons.form import Affine, Declaration, Form
 from pdfscan.partons.metamorph import Metamorph
 from pdfscan.stages.config import Config
-from pdfscan.stages.config.fit import MetamorphSettings, Prior
+from pdfscan.stages.config.fit import MetamorphSettings, Prior, Priors
 from pdfscan.stages.config.references import locate
 from pdfscan.tensors import tensor
 
@@ -74,12 +75,13 @@ def _require_known(key: str, names: object, declaration: Declaration) -> None:
 def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None) -> FormWithPriors:
     """The configured form or, given ``metamorphs``, a candidate that takes over what applies to it."""
     settings = config.parametrisation
+    priors = settings.priors or Priors(width=None)
     with naming("parametrisation"):
         plain = _declaration(config, metamorphs)
         if metamorphs is None:
             for key in ("start", "fixed", "tied", "free", "limits"):
                 _require_known(key, getattr(settings, key), plain)
-            _require_known("priors.parameters", settings.priors.parameters, plain)
+            _require_known("priors.parameters", priors.parameters, plain)
         known = set(plain.start)
         released = {*settings.free, *settings.tied, *settings.fixed}
         fixed = {name: value for name, value in plain.fixed.items() if name not in released}
@@ -91,30 +93,36 @@ def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None
             for name, other in settings.tied.items()
             if metamorphs is None or {name, other} <= known
         }
-        bounds = [
-            Affine({name: sign}, -sign * limit)
+        bounds = {
+            f"{name} {side} {limit:g}": Affine({name: sign}, -sign * limit)
             for name, limits in settings.limits.items()
-            for sign, limit in zip((1.0, -1.0), limits)
+            for sign, side, limit in zip((1.0, -1.0), ("above", "below"), limits)
             if name in known
-        ]
+        }
         start = {**plain.start, **(settings.start if metamorphs is None else {})}
         form = Form(
-            replace(plain, start=start, fixed=fixed, tied=tied, bounds=[*plain.bounds, *bounds]),
+            replace(plain, start=start, fixed=fixed, tied=tied, bounds={**plain.bounds, **bounds}),
             settings.positivity,
         )
     centres, precisions = [], []
     for name in form.names:
         theory = config.theory_parameters.get(name)
-        prior = settings.priors.parameters.get(name, theory.prior if theory else Prior())
-        width = prior.width or (None if theory else settings.priors.width)
+        prior = priors.parameters.get(name, theory.prior if theory else Prior())
+        width = prior.width or (None if theory else priors.width)
+        if prior.centre is not None and not width:
+            raise InputError(f"the prior of '{name}' has a centre but no width")
         centres.append(plain.start[name] if prior.centre is None else prior.centre)
         precisions.append(1 / width if width else 0.0)
     return FormWithPriors(form, tensor(centres), tensor(precisions))
 
 
-def generating_form(config: Config, parameters: Mapping[str, float]) -> Form:
-    """A form whose ``start`` is the declared one, changed by ``parameters``. It makes pseudo-data."""
+def changed_form(config: Config, form: Form, values: Tensor, changes: Mapping[str, float]) -> Form:
+    """A form whose ``start`` is ``form`` at ``values`` (par,), with ``changes`` to any parameters, even fixed ones.
+
+    Parameters that are tied to a changed one follow it.
+    """
     plain = _declaration(config, None)
-    _require_known("parameters", parameters, plain)
-    tied = {name: other for name, other in plain.tied.items() if name not in parameters}
-    return Form(replace(plain, start={**plain.start, **parameters}, fixed={}, tied=tied), False)
+    _require_known("parameters", changes, plain)
+    start = dict(zip(form.known, form.at(Jet(values[None])).parameter(form.known).value[0].tolist()))
+    tied = {name: other for name, other in form.tied.items() if name not in changes}
+    return Form(replace(plain, start=start | dict(changes), fixed={}, tied=tied, bounds={}), False)

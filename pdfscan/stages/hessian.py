@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from pdfscan.confidence import exact_level
 from pdfscan.ensembles.evolved import Knots, tabulate
 from pdfscan.ensembles.lhapdf_write import write_set
-from pdfscan.ensembles.pdfset import PdfSet, exact_level
+from pdfscan.ensembles.pdfset import PdfSet
+from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import TOTAL
 from pdfscan.partons import xgrid
 from pdfscan.partons.form import Form
@@ -22,22 +24,30 @@ from pdfscan.storage import save_arrays, slug
 from pdfscan.tensors import array
 
 
-def hessian_set(problem: Problem, form: Form, members: Tensor, name: str, description: str) -> PdfSet:
-    """``members`` are a centre and pairs of ends at the configuration's tolerance."""
+def hessian_set(
+    problem: Problem,
+    form: Form,
+    members: Tensor,
+    name: str,
+    description: str,
+    tolerance: Tolerance | None = None,
+) -> PdfSet:
+    """``members`` are a centre and pairs of ends at ``tolerance``, by default the configuration's."""
+    tolerance = tolerance or problem.tolerance
     knots = Knots.covering(xgrid.X_MIN, problem.evolution.qcd.edges)
     plain = tabulate(form, members, problem.evolution, knots, problem.config.parametrisation.hadron)
-    text = ". ".join([f"pdfscan: {description}, at {problem.tolerance}", *approximations(problem.config)])
+    text = ". ".join([f"pdfscan: {description}, at {tolerance}", *approximations(problem.config)])
     return replace(
         plain,
         name=name,
-        confidence=exact_level(problem.tolerance.confidence),
+        confidence=exact_level(tolerance.confidence),
         info=plain.info | {"SetDesc": text},
     )
 
 
 def run(job: Job) -> dict[str, Any]:
     fitted = Fitted(job.config, job.inputs)
-    problem, found = fitted.problem, fitted.eigenvectors
+    problem, found = fitted.problem, fitted.eigenvectors(fitted.problem.tolerance)
     name = job.config.hessian.name or f"{slug(job.config.name)}_hessian"
     pdf_set = hessian_set(
         problem, problem.form, found.members, name, f"Hessian set of the fit '{job.config.name}'"
@@ -70,5 +80,6 @@ def run(job: Job) -> dict[str, Any]:
             for value, plus, minus in zip(found.eigenvalues.tolist(), ends[::2], ends[1::2])
         ],
         "failure": f"the tolerance was not found for member {failed[0]}" if failed else None,
+        "warnings": problem.tolerance.warnings,
         "approximations": approximations(job.config),
     }

@@ -35,7 +35,7 @@ def _tasks(fitted: Fitted) -> list[Task]:
     for start in range(0, len(names), SCANS_PER_UNIT):
         own = {name: formulas.single(name) for name in names[start : start + SCANS_PER_UNIT]}
         labels = {name: scans.label(name, formulas.definitions[name]) for name in own}
-        tasks.append(("scans", partial(scans.scan, fitted, own, labels, settings.points)))
+        tasks.append(("scans", partial(scans.scan, fitted, own, labels, settings.points, fitted.tolerance())))
     for name in [*settings.export, *settings.removal, *(name for pair in settings.contours for name in pair)]:
         formulas.single(name)
     tasks += [("bands", partial(surveys.bands, fitted, own)) for own in settings.bands]
@@ -68,7 +68,12 @@ def _export(job: Job, fitted: Fitted, name: str, scan: dict[str, Any]) -> str:
     ends = tensor([[scan[side]["parameters"][key] for key in form.names] for side in ("upper", "lower")])
     description = f"the best fit, then the upper and the lower end of the scan of '{name}' alone"
     pdf_set = hessian_set(
-        fitted.problem, form, torch.cat([fitted.best[None], ends]), f"ends_{slug(name)}", description
+        fitted.problem,
+        form,
+        torch.cat([fitted.best[None], ends]),
+        f"ends_{slug(name)}",
+        description,
+        fitted.tolerance(),
     )
     write_set(job.folder, pdf_set)
     return pdf_set.name
@@ -79,7 +84,8 @@ def run(job: Job) -> dict[str, Any]:
     fitted = Fitted(job.config, job.inputs, settings.weights)
     if not (tasks := _tasks(fitted)) and settings.observables is None:
         raise InputError("observables: there is nothing to scan")
-    _ = fitted.eigenvectors
+    tolerance = fitted.tolerance()
+    fitted.eigenvectors(tolerance)
     seconds: dict[str, float] = defaultdict(float, loading=time.perf_counter() - began)
 
     def timed(unit: int) -> dict[str, Any]:
@@ -105,16 +111,15 @@ def run(job: Job) -> dict[str, Any]:
     for name in settings.export:
         found["scans"][name]["set"] = _export(job, fitted, name, found["scans"][name]) or None
     scan_tables.write(job.folder, found, fitted.problem.form.names)
-    scan_plots.draw(
-        job.folder, found, fitted.problem.tolerance.delta_chi2, str(fitted.problem.tolerance), settings.plots
-    )
+    scan_plots.draw(job.folder, found, str(tolerance), settings.plots)
     survey_plots.draw(job.folder, found)
     return summary | {
-        "tolerance": str(fitted.problem.tolerance),
+        "tolerance": str(tolerance),
         "likelihood": "surrogate" if fitted.trained else "exact",
         "checked": fitted.checked,
         "weights": settings.weights,
         "lower_minimum": min(filter(None, minima), key=lambda one: one["delta_chi2"], default=None),
         "seconds": seconds,
+        "warnings": tolerance.warnings,
         "approximations": approximations(job.config, observables=True),
     }

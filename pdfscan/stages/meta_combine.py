@@ -170,6 +170,8 @@ def run(job: Job) -> dict[str, Any]:
         recentre,
     )
     notes = [f"Reduction: {_METHOD}", *(approximations(job.config) if fits.inputs else [])]
+    if rescaled := [one.name for one in sets if one.error_type != "replicas" and abs(one.sigmas - 1) > 0.01]:
+        notes.append(f"Errors rescaled to 68% CL as if they were Gaussian: {', '.join(rescaled)}")
 
     # Sets of antiparticles were conjugated on reading. If all inputs are such, so is the result.
     antiparticle = all(one.conjugated for one in sets)

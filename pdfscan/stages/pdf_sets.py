@@ -3,8 +3,9 @@
 from functools import lru_cache
 from pathlib import Path
 
+from pdfscan.confidence import exact_level
 from pdfscan.ensembles.lhapdf_read import read_set
-from pdfscan.ensembles.pdfset import ANTIPARTICLES, PdfSet, exact_level
+from pdfscan.ensembles.pdfset import ANTIPARTICLES, PdfSet
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import locate
 from pdfscan.storage import file_digest

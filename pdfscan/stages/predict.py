@@ -77,7 +77,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
                 pdf_set.check_x(built.table.x_min)
         predictor = problem.predictor(state.mixing)
         theory = array(predictor.predictions(state).value[0])
-        covariance = problem.covariance(theory)
+        covariance = problem.covariance(theory if problem.fixed_t0 is None else problem.fixed_t0)
         total, own = problem.data_term(predictor, covariance).chi2(state, None)
         result |= {"chi2": float(total), "points": len(theory)}
         for name, chi2, span in zip(problem.names, own[0].tolist(), covariance.spans):

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from pdfscan.confidence import rescaled
 from pdfscan.data.measurement import Measurement
+from pdfscan.ensembles.evolved import Mixture, SetSource
 from pdfscan.errors import InputError, naming
 from pdfscan.jet import Jet
 from pdfscan.likelihood.covariance import Covariance
@@ -20,20 +23,29 @@ from pdfscan.progress import progress
 from pdfscan.stages import corrections, datasets, forms
 from pdfscan.stages.config import Config
 from pdfscan.stages.config.known_theory import check_predictable
+from pdfscan.stages.config.references import plain
+from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pseudodata import pseudodata
 from pdfscan.stages.theory_tables import Built, TableBuilder
-from pdfscan.tensors import array
+from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory.model import Components, Operation, Predictor, exact_components
 from pdfscan.theory.tables import Table
 
 MAX_TOTAL_POINTS = 50_000
+#: Delta chi2 + P, and the confidence level that CTEQ-TEA take it to mean.
+_CT18_TOLERANCE = (100.0, 90.0)
+_SET_MASSES = {"mc": "MCharm", "mb": "MBottom", "mz": "MZ"}
 
 
 class Problem:
     def __init__(self, config: Config) -> None:
         self.config, theory = config, config.theory
         self.names = list(config.datasets)
-        self.tolerance = Tolerance(**dict(config.tolerance))
+        rule = config.tolerance
+        with naming("tolerance.confidence"):
+            self.tolerance = Tolerance(
+                rule.kind, rule.delta_chi2 or rescaled(*_CT18_TOLERANCE, rule.confidence), rule.confidence
+            )
         loops, q_min = corrections.ORDERS.index(theory.order) + 1, theory.q_min or theory.q0
         self.evolution = Evolution(
             Qcd(loops, theory.q0, theory.alpha_s, theory.mz, theory.mc, theory.mb, q_min)
@@ -101,6 +113,13 @@ class Problem:
         return array(self.exact.predictions(self.form.at(Jet(parameters))).value)
 
     @cached_property
+    def real_data_fit(self) -> Tensor:
+        """The parameters (par,) that pseudo-data are made from."""
+        from pdfscan.stages.real_data_fit import fit_real_data  # It makes a Problem of its own.
+
+        return tensor(fit_real_data(self.config))
+
+    @cached_property
     def measurements(self) -> dict[str, Measurement]:
         """The data or pseudo-data, with the Monte Carlo errors of their K-factors at the form's start."""
         found = self._data()
@@ -127,10 +146,34 @@ class Problem:
             with naming(
                 f"datasets.{name}.pseudodata" if self.config.datasets[name].pseudodata else "pseudodata"
             ):
-                form = forms.generating_form(self.config, settings.parameters)
+                form = forms.changed_form(self.config, self.form, self.real_data_fit, settings.parameters)
                 theory = self.predictor(form.mixing, [built]).predictions(form.at_start())
                 found[name] = pseudodata(name, settings, real, array(theory.value[0]), built.widths)
         return found
+
+    @property
+    def iterates_t0(self) -> bool:
+        return self.config.likelihood.definition == "t0" and self.config.likelihood.t0 is None
+
+    @cached_property
+    def fixed_t0(self) -> np.ndarray | None:
+        """The predictions (point,) of the set that ``likelihood.t0`` names, if it does.
+
+        They come from the set's own grid, alpha_s and masses, so that they stay the same when the theory is varied.
+        """
+        if (entry := self.config.likelihood.t0) is None:
+            return None
+        with naming("likelihood.t0"):
+            pdf_set, qcd = load_set(entry, 0), self.evolution.qcd
+            if (hadron := pdf_set.hadron()) != self.config.parametrisation.hadron:
+                raise InputError(f"by its valence sums {pdf_set.name} is a {hadron}")
+            own: dict[str, Any] = {
+                key: float(pdf_set.info[name]) for key, name in _SET_MASSES.items() if name in pdf_set.info
+            }
+            source = SetSource(pdf_set, replace(qcd, **own), [plain(entry, True), "central member"])
+            built = list(self.build_theory(source).values())
+            pdf_set.check_x(min(one.table.x_min for one in built))
+        return array(self.predictor(None, built).predictions(Mixture(Jet(eye(1)))).value[0])
 
     def covariance(self, t0: np.ndarray, names: Sequence[str] | None = None) -> Covariance:
         measurements = {name: self.measurements[name] for name in names or self.names}

@@ -7,7 +7,6 @@ import numpy as np
 
 from pdfscan.data.measurement import Measurement, from_sources
 from pdfscan.errors import InputError
-from pdfscan.likelihood.covariance import t0_errors
 from pdfscan.stages.config.pseudodata import Pseudodata
 
 
@@ -21,7 +20,7 @@ def pseudodata(
 ) -> Measurement:
     """Pseudo-data around ``theory``, with the errors of a ``real`` measurement or from a luminosity."""
     if real is not None:
-        data = replace(real, values=theory, errors=t0_errors(real, theory))
+        data = real.with_values(theory)
     else:
         events = theory * widths * 1000 * (settings.luminosity or 0) * settings.acceptance
         if events.min() <= 0:
@@ -45,4 +44,5 @@ def pseudodata(
         [_normals(settings.seed, source, 1)[0] if source else 0.0 for source in data.shared]
     )
     values = theory + noise
-    return replace(data, values=values, errors=t0_errors(data, values))
+    # Statistical errors stay at their expected size: following the fluctuation would bias the fit downwards.
+    return replace(data, values=values, errors=data.errors_at(values))

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from pdfscan.ensembles import lhapdf_write, replicas
 from pdfscan.ensembles.evolved import Knots, tabulate
-from pdfscan.ensembles.pdfset import sigmas
 from pdfscan.errors import InputError, naming
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.jet import Jet
@@ -18,8 +17,9 @@ from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.partons import ct18, flavours, xgrid
 from pdfscan.progress import progress
 from pdfscan.stages.approximations import approximations
-from pdfscan.stages.best_fit import BestFit, describe_fit, find_best_fit
+from pdfscan.stages.best_fit import BestFit, bound_warnings, find_best_fit
 from pdfscan.stages.config.references import locate
+from pdfscan.stages.fit_quality import describe_fit
 from pdfscan.stages.formulas import check_observables
 from pdfscan.stages.pdf_sets import load_set
 from pdfscan.stages.pipeline import Job
@@ -125,7 +125,7 @@ def _set_replicas(problem: Problem) -> Arrays:
             if len(pdf_set) < 3 or pdf_set.hadron() != hadron:
                 raise InputError(f"{pdf_set.name} must be a {hadron} set with error members")
             xf = pdf_set.xf(np.array(inputs.X), np.array([settings.scale]))[:, :, 0].mT
-        steps = sigmas(pdf_set.confidence) * np.eye(size)
+        steps = pdf_set.sigmas * np.eye(size)
         moves = np.vstack([draws[k :: len(sets), :size], np.zeros(size), steps, -steps])
         own = replicas.member_weights(pdf_set.error_type, pdf_set.confidence, moves, "symmetric")
         weights[origin == k, : len(pdf_set)] = own
@@ -171,8 +171,10 @@ def run(job: Job) -> dict[str, Any]:
     fit = {"names": np.array(problem.form.names)}
     if best:
         fit |= {"best": array(best.parameters), "t0": best.t0}
+        fit |= {f"pool/{key}": array(value) for key, value in vars(best.pool).items()}
         chi2 = {name: one["chi2"] for name, one in summary["best_fit"]["datasets"].items()}
         summary["warnings"] = data_warnings(problem, problem.predictions(best.parameters[None])[0], chi2)
+        summary["warnings"] += bound_warnings(best)
     left_out: list[int] = []
     if settings.sets:
         arrays = _set_replicas(problem)

@@ -21,8 +21,6 @@ def with_more_plots(run: Run, artifact: Artifact, config: Config) -> Artifact:
         shutil.copytree(artifact.folder, draft, dirs_exist_ok=True)
         (draft / "manifest.json").unlink()
         for name in lacking(artifact, config):
-            draw_scan(
-                draft / f"scan_{slug(name)}", artifact.summary["scans"][name], config.tolerance.delta_chi2
-            )
+            draw_scan(draft / f"scan_{slug(name)}", artifact.summary["scans"][name])
         record = {key: value for key, value in artifact.manifest.items() if key != "checksum"}
         return run.publish("lm-scan", draft, record)

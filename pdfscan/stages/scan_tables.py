@@ -11,11 +11,25 @@ from pdfscan.stages.tables_out import write_csv
 
 _SIDES = ("lower", "upper")
 _INTERVAL = ["central", "lower", "upper", "lower_status", "upper_status"]
+_REMARKS = [f"{side}_{key}" for key in ("prior_dominated", "constrained_by") for side in _SIDES]
 _HESSIAN = ["hessian_lower", "hessian_upper"]
 
 
 def _interval(scan: dict[str, Any]) -> list[Any]:
     return [scan["central"], *(scan[side][key] for key in ("value", "status") for side in _SIDES)]
+
+
+def _remarks(scan: dict[str, Any]) -> list[Any]:
+    return [
+        *(scan[side]["prior_dominated"] for side in _SIDES),
+        *("; ".join(scan[side]["constrained_by"]) for side in _SIDES),
+    ]
+
+
+def _remarks_at(result: dict[str, Any], i: int, j: int) -> list[Any]:
+    """The same at one place of bands or a ratio map."""
+    keys = ("prior_dominated", "constrained_by")
+    return _remarks({side: {key: result[key][k][i][j] for key in keys} for k, side in enumerate(_SIDES)})
 
 
 def _cells(result: dict[str, Any], index: tuple[int, ...]) -> list[Any]:
@@ -28,8 +42,11 @@ def _tables(found: dict[str, Any], parameters: Sequence[str]) -> Iterator[tuple[
     scans = found["scans"]
     yield (
         "scans",
-        ["observable", *_INTERVAL, *_HESSIAN, "tolerance"],
-        [[name, *_interval(one), *one["hessian"].values(), one["tolerance"]] for name, one in scans.items()],
+        ["observable", *_INTERVAL, *_HESSIAN, "tolerance", *_REMARKS],
+        [
+            [name, *_interval(one), *one["hessian"].values(), one["tolerance"], *_remarks(one)]
+            for name, one in scans.items()
+        ],
     )
     yield (
         "endpoints",
@@ -54,9 +71,9 @@ def _tables(found: dict[str, Any], parameters: Sequence[str]) -> Iterator[tuple[
     )
     yield (
         "removal",
-        ["observable", "without", *_INTERVAL],
+        ["observable", "without", *_INTERVAL, *_REMARKS],
         [
-            [name, key, *_interval(own)]
+            [name, key, *_interval(own), *_remarks(own)]
             for name, one in found.get("removal", {}).items()
             for key, own in ({"": one} | one["without"]).items()
         ],
@@ -73,9 +90,9 @@ def _tables(found: dict[str, Any], parameters: Sequence[str]) -> Iterator[tuple[
     )
     yield (
         "bands",
-        ["flavour", "x", "q", *_INTERVAL, *_HESSIAN, "tolerance"],
+        ["flavour", "x", "q", *_INTERVAL, *_HESSIAN, "tolerance", *_REMARKS],
         [
-            [flavour, x, one["q"], *_cells(one, (i, j)), one["tolerance"]]
+            [flavour, x, one["q"], *_cells(one, (i, j)), one["tolerance"], *_remarks_at(one, i, j)]
             for one in found.get("bands", [])
             for (i, flavour), (j, x) in product(enumerate(one["flavours"]), enumerate(one["x"]))
         ],
@@ -83,11 +100,11 @@ def _tables(found: dict[str, Any], parameters: Sequence[str]) -> Iterator[tuple[
     if ratios := found.get("ratio_map"):
         places = list(enumerate(product(ratios["flavours"], ratios["x"])))
         rows = [
-            [*top, *bottom, *_cells(ratios, (i, j))]
+            [*top, *bottom, *_cells(ratios, (i, j)), *_remarks_at(ratios, i, j)]
             for (i, top), (j, bottom) in product(places, places)
             if i != j
         ]
-        yield "ratio_map", ["numerator", "x1", "denominator", "x2", *_INTERVAL, *_HESSIAN], rows
+        yield "ratio_map", ["numerator", "x1", "denominator", "x2", *_INTERVAL, *_HESSIAN, *_REMARKS], rows
     yield (
         "sensitivities",
         ["dataset", "flavour", "x", "q", "l2_sensitivity"],

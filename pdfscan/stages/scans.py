@@ -7,19 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.ensembles.pdfset import sigmas, uncertainty
+from pdfscan.confidence import sigmas
+from pdfscan.ensembles.pdfset import uncertainty
 from pdfscan.errors import InputError
-from pdfscan.inference.lagrange import AT_LIMIT, FAILED, OK, STATUSES, Ends, Scanner
+from pdfscan.inference import profiles
+from pdfscan.inference.intervals import find_ends
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.rays import FAILED, OK
 from pdfscan.jet import Jet
+from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import PRIORS, SETS, TOTAL
 from pdfscan.stages.config import terms
+from pdfscan.stages.ends import Judged, describe_ends, judge, lower_minimum
 from pdfscan.stages.fitted import Fitted
 from pdfscan.tensors import array, indices, tensor
 from pdfscan.theory.expressions import Formula, leaves
 from pdfscan.theory.observables import Function, Observables
-
-#: A scan has found a lower minimum if Delta chi2 is below minus this share of the tolerance.
-_LOWER = 1e-3
 
 
 def label(name: str, definition: Any) -> str:
@@ -37,55 +40,36 @@ def label(name: str, definition: Any) -> str:
     return f"{name} [pb]" if isinstance(definition, terms.Inclusive) else name
 
 
-def member_values(fitted: Fitted, observables: Observables) -> np.ndarray:
-    """The observables (member, observable) on the eigenvector sets."""
-    return array(observables(fitted.problem.form.at(Jet(fitted.eigenvectors.members))).value)
+def member_values(fitted: Fitted, observables: Observables, tolerance: Tolerance) -> np.ndarray:
+    """The observables (member, observable) on the eigenvector sets; NaN for an end that was not found."""
+    sets = fitted.eigenvectors(tolerance)
+    values = array(observables(fitted.problem.form.at(Jet(sets.members))).value)
+    return np.where(np.array(["", *sets.status])[:, None] == "failed", np.nan, values)
 
 
-def hessian_intervals(
-    fitted: Fitted, observables: Observables, confidence: float | None = None
-) -> np.ndarray:
+def hessian_intervals(fitted: Fitted, observables: Observables, tolerance: Tolerance) -> np.ndarray:
     """The central value and the two ends of Eq. (10), (3, observable)."""
-    central, down, up = uncertainty(member_values(fitted, observables), "hessian")
-    shrunk = fitted.problem.tolerance.at(confidence).shrunk
-    return np.array([central, central - shrunk * down, central + shrunk * up])
+    central, down, up = uncertainty(member_values(fitted, observables, tolerance), "hessian")
+    return np.array([central, central - down, central + up])
 
 
-def end_values(ends: Ends) -> np.ndarray:
-    """The observable at each end, and NaN where there is no interval."""
-    return array(torch.where(ends.status <= AT_LIMIT, ends.values[:, 0], torch.nan))
-
-
-def lower_minimum(scanner: Scanner, names: Sequence[str]) -> dict[str, Any] | None:
-    delta, parameters = scanner.lowest
-    if delta > -_LOWER * scanner.tolerance.delta_chi2:
-        return None
-    return {"delta_chi2": delta, "parameters": dict(zip(names, parameters.tolist()))}
-
-
-def describe_ends(fitted: Fitted, ends: Ends, checked: Sequence[bool]) -> list[dict[str, Any]]:
-    outside = None if all(checked) else fitted.outside_training(ends.parameters).tolist()
-    described = []
-    columns = zip(
-        end_values(ends).tolist(), ends.status.tolist(), ends.change.tolist(), ends.penalty.tolist()
+def intervals(
+    fitted: Fitted,
+    scanner: Scanner,
+    observables: Observables,
+    positive: bool = False,
+    weights: np.ndarray | None = None,
+) -> Judged:
+    """Both ends of every observable for every variant: rows run over (variant, observable, lower and upper)."""
+    rays = scanner.both_sides(observables)
+    return judge(
+        fitted,
+        scanner,
+        observables,
+        rays,
+        find_ends(scanner, observables, rays, fitted.pool, positive),
+        weights,
     )
-    for row, (value, status, change, penalty) in enumerate(columns):
-        described.append(
-            {
-                "value": value if status <= AT_LIMIT else None,
-                "status": STATUSES[status],
-                "delta_chi2_plus_penalty": change[TOTAL] + penalty,
-                "delta_chi2": change[TOTAL],
-                "penalty": penalty,
-                "prior_delta_chi2": change[PRIORS],
-                "prior_dominated": bool(ends.prior_dominated[row]),
-                "checked": checked[row],
-                "reached": float(ends.values[row, 0]),
-                "parameters": dict(zip(fitted.problem.form.names, ends.parameters[row].tolist())),
-            }
-            | ({} if outside is None else {"outside_training_region": outside[row]})
-        )
-    return described
 
 
 def _is_checked(fitted: Fitted, formula: Formula) -> bool:
@@ -99,7 +83,10 @@ def require_scannable(fitted: Fitted, names: Sequence[str], observables: Observa
     at_best = observables(fitted.problem.form.at(Jet.variables(fitted.best[None])))
     for name, value, slope in zip(names, at_best.value[0].tolist(), at_best.slope[0].norm(dim=0).tolist()):
         if not np.isfinite([value, slope]).all():
-            raise InputError(f"observables.{name}: is not finite at the best fit; is a denominator zero?")
+            raise InputError(
+                f"observables.{name}: is not finite at the best fit; "
+                "is a denominator zero, or a logarithm or root negative?"
+            )
         if slope <= 1e-11 * abs(value):
             raise InputError(
                 f"observables.{name}: is {value:g} whatever the parameters, so it cannot be scanned"
@@ -107,19 +94,22 @@ def require_scannable(fitted: Fitted, names: Sequence[str], observables: Observa
 
 
 def scan(
-    fitted: Fitted, formulas: Mapping[str, Formula], labels: Mapping[str, str], points: int
+    fitted: Fitted,
+    formulas: Mapping[str, Formula],
+    labels: Mapping[str, str],
+    points: int,
+    tolerance: Tolerance,
 ) -> dict[str, Any]:
     """Intervals and profiles of about ``points`` points, of which the outermost lie just beyond the ends."""
-    scanner, observables = fitted.scanner(), fitted.observables(list(formulas.values()))
+    scanner, observables = fitted.scanner(tolerance), fitted.observables(list(formulas.values()))
     require_scannable(fitted, list(formulas), observables)
-    rays, ends = scanner.intervals(observables)
-    scanner.look_for_lower_valleys(observables, rays, ends)
-    side = points // 2
-    profile = scanner.profile(observables, rays, ends, tensor(np.arange(1, side + 1) / max(side - 0.75, 1)))
-    hessian = hessian_intervals(fitted, observables).T.tolist()
-    described = describe_ends(
-        fitted, ends, [_is_checked(fitted, formula) for formula in formulas.values() for _ in range(2)]
-    )
+    rays, side = scanner.both_sides(observables), points // 2
+    ends = find_ends(scanner, observables, rays, fitted.pool)
+    fractions = tensor(np.arange(1, side + 1) / max(side - 0.75, 1))
+    profile = profiles.profile(scanner, observables, rays, ends, fitted.pool, fractions)
+    hessian = hessian_intervals(fitted, observables, tolerance).T.tolist()
+    checked = [_is_checked(fitted, formula) for formula in formulas.values() for _ in range(2)]
+    described = describe_ends(fitted, judge(fitted, scanner, observables, rays, ends), checked)
     table = array(torch.cat([profile.values, profile.penalty[:, None], profile.change], 1)).reshape(
         len(formulas), 2 * side, -1
     )
@@ -136,7 +126,7 @@ def scan(
             "lower": described[2 * k],
             "upper": described[2 * k + 1],
             "hessian": {"lower": hessian[k][1], "upper": hessian[k][2]},
-            "tolerance": str(scanner.tolerance),
+            "tolerance": str(tolerance),
             "profile": {
                 "values": values,
                 "delta_chi2": change[TOTAL],
@@ -149,7 +139,7 @@ def scan(
                 },
             },
         }
-    return {"scans": scans, "lower_minimum": lower_minimum(scanner, scanner.form.names)}
+    return {"scans": scans, "lower_minimum": lower_minimum(scanner)}
 
 
 def removal(fitted: Fitted, names: Sequence[str]) -> dict[str, Any]:
@@ -159,16 +149,16 @@ def removal(fitted: Fitted, names: Sequence[str]) -> dict[str, Any]:
         raise InputError("lm_scan.removal: needs at least two data sets")
     weights = fitted.weights * np.vstack([np.ones(len(fitted.names)), 1 - np.eye(len(fitted.names))[present]])
     likelihoods = fitted.weighted(weights)
-    origins, converged = fitted.minima(likelihoods, fitted.best)
-    scanner = Scanner(likelihoods, origins, fitted.problem.tolerance)
+    origins, converged = fitted.minima(likelihoods[-1], fitted.best)
+    scanner = Scanner(likelihoods, origins, fitted.tolerance())
     studies = {}
     for name in names:
         formula = fitted.formulas.single(name)
         observables = fitted.observables([formula])
         require_scannable(fitted, [name], observables)
-        _, ends = scanner.intervals(observables, torch.arange(len(weights)))
-        ends.status[~converged.repeat_interleave(2)] = FAILED
-        described = describe_ends(fitted, ends, [_is_checked(fitted, formula)] * len(ends.t))
+        judged = intervals(fitted, scanner, observables, weights=weights)
+        judged.ends.status[~converged.repeat_interleave(2)] = FAILED
+        described = describe_ends(fitted, judged, [_is_checked(fitted, formula)] * 2 * len(weights))
         for end in described:
             del end["parameters"]
         centres = scanner.values(observables, origins)[:, 0].tolist()
@@ -178,7 +168,12 @@ def removal(fitted: Fitted, names: Sequence[str]) -> dict[str, Any]:
         )
         studies[name] = everything | {
             "label": label(name, fitted.formulas.definitions[name]),
-            "hessian": dict(zip(("lower", "upper"), hessian_intervals(fitted, observables)[1:, 0].tolist())),
+            "hessian": dict(
+                zip(
+                    ("lower", "upper"),
+                    hessian_intervals(fitted, observables, scanner.tolerance)[1:, 0].tolist(),
+                )
+            ),
             "without": dict(zip((fitted.names[k] for k in present), rows)),
         }
     return {"removal": studies}
@@ -187,13 +182,17 @@ def removal(fitted: Fitted, names: Sequence[str]) -> dict[str, Any]:
 def _contour(
     fitted: Fitted, observables: Observables, confidence: float | None, directions: Tensor
 ) -> dict[str, Any]:
-    scanner, count = fitted.scanner(confidence), len(directions)
-    _, ends = scanner.ends(observables, indices([[0, 1]] * count), directions, indices([0] * count))
+    scanner, count = fitted.scanner(fitted.tolerance(confidence)), len(directions)
+    rays = scanner.rays(observables, indices([[0, 1]] * count), directions, indices([0] * count))
+    ends = find_ends(scanner, observables, rays, fitted.pool)
+    judged = judge(fitted, scanner, observables, rays, ends)
     return {
         "tolerance": str(scanner.tolerance),
         "coverage": 1 - float(np.exp(-(sigmas(scanner.tolerance.confidence) ** 2) / 2)),
         "values": ends.values.tolist(),
-        "status": [STATUSES[status] for status in ends.status.tolist()],
+        "status": judged.statuses,
+        "prior_dominated": judged.prior_dominated,
+        "constrained_by": judged.constrained_by,
         "delta_chi2_plus_penalty": (ends.change[:, TOTAL] + ends.penalty).tolist(),
     }
 
@@ -204,11 +203,11 @@ def contour(fitted: Fitted, names: Sequence[str], count: int) -> dict[str, Any]:
     require_scannable(fitted, names, observables)
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     directions = tensor(np.column_stack([np.cos(angles), np.sin(angles)]))
-    levels = [68.0, None] if sigmas(fitted.problem.tolerance.confidence) > 1.1 else [None]
+    levels = [68.0, None] if sigmas(fitted.tolerance().confidence) > 1.1 else [None]
     result = {
         "observables": list(names),
         "labels": [label(name, fitted.formulas.definitions[name]) for name in names],
-        "central": member_values(fitted, observables)[0].tolist(),
+        "central": member_values(fitted, observables, fitted.tolerance())[0].tolist(),
         "levels": [_contour(fitted, observables, level, directions) for level in levels],
     }
     return {"contours": [result]}

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from support import SMALL, cli, needs_file, options, summary
 
+from pdfscan.confidence import ONE_SIGMA, sigmas
 from pdfscan.ensembles.combination import Input, Recipe, combine, common_knots
 from pdfscan.ensembles.lhapdf_read import read_set
-from pdfscan.ensembles.pdfset import ONE_SIGMA, PdfSet, Subgrid, gradients, sigmas, uncertainty
+from pdfscan.ensembles.pdfset import PdfSet, Subgrid, gradients, uncertainty
 from pdfscan.ensembles.replicas import Replicas
 from pdfscan.partons import flavours
 from pdfscan.stages.meta_combine import momentum_fractions

@@ -11,7 +11,7 @@ parametrisation:
     dbar_a5: 0.647, dbar_a6: 0.475, dbar_a7: 0.741, s_a2: 10.31, s_a4: 0.466, s_a6: 0.225, s_log_ratio: -1.58,
   }
 
-sample: {train: 1600, test: 150, delta_chi2: 20}
+sample: {train: 1600, test: 150, delta_chi2: 10}
 train: {quadratic: 10}
 
 observables:

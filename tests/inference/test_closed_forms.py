@@ -1,57 +1,26 @@
 """The minimiser, scans and eigenvector sets on likelihoods whose answers are known."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 import torch
-from support import problem_of
+from toy_likelihoods import intervals, toy
 
 from pdfscan.ensembles.pdfset import uncertainty
 from pdfscan.inference.hessian import eigenvector_sets
-from pdfscan.inference.lagrange import AT_LIMIT, OK, UNBOUNDED, Scanner
+from pdfscan.inference.intervals import find_ends
+from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
+from pdfscan.inference.profiles import profile as profile_of
+from pdfscan.inference.rays import AT_LIMIT, OK, UNBOUNDED
 from pdfscan.jet import concatenate
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.likelihood.total import Likelihood
 from pdfscan.tensors import indices, tensor, zeros
-from pdfscan.theory.observables import Function, Observables
 
 FIXED = Tolerance("fixed", 100, 90)
 MATRIX = tensor(np.random.default_rng(0).normal(size=(3, 12)) * [[300], [10], [1]])
 DATA = tensor(np.random.default_rng(1).normal(size=12))
 COVARIANCE = (MATRIX @ MATRIX.T).inverse()
 BEST = COVARIANCE @ MATRIX @ DATA
-
-
-@dataclass
-class Toy:
-    """One data set whose residuals are a function of the parameters a, b and c."""
-
-    residuals: object
-    points = indices([[12]])
-
-    def terms(self, state, _variant):
-        return [self.residuals(state.parameters)], None
-
-    def chi2(self, state, _variant):
-        total = self.residuals(state.parameters).value.square().sum(1)
-        return total, total[:, None]
-
-
-def setup(residuals, *functions, limits=None):
-    frozen = problem_of({}).form
-    fixed = dict(zip(frozen.names, frozen.start.tolist()))
-    problem = problem_of(
-        {
-            "parametrisation": {"fixed": fixed, "limits": limits or {}},
-            "theory_parameters": {name: {} for name in "abc"},
-        }
-    )
-    formulas = [Function(lambda state, own=own: own(state.parameters)) for own in functions]
-    return Likelihood(problem.form, Toy(residuals), zeros(3), zeros(3)), Observables(
-        formulas, problem.evolution, problem.form.mixing
-    )
 
 
 def linear(p):
@@ -62,20 +31,25 @@ def scan(likelihood, observables, start=None):
     scanner = Scanner(
         [likelihood], fit(likelihood, zeros(1, 3) if start is None else start).parameters, FIXED
     )
-    return scanner, *scanner.intervals(observables)
+    return scanner, *intervals(scanner, observables)
 
 
 def test_linear_gaussian_intervals_equal_the_closed_form():
     slope = tensor([[5.0], [-1.0], [0.3]])
-    likelihood, observables = setup(linear, lambda p: p @ slope, lambda p: (p @ slope).exp())
+    likelihood, observables = toy(linear, lambda p: p @ slope, lambda p: (p @ slope).exp())
     scanner, rays, found = scan(likelihood, observables)
     assert torch.allclose(scanner.origins[0], BEST, atol=1e-7)
     centre, width = float(BEST @ slope), float(10 * (slope.T @ COVARIANCE @ slope).sqrt())
     expected = np.array([centre - width, centre + width])
     assert found.values[:, 0].tolist() == pytest.approx([*expected, *np.exp(expected)], rel=1e-3)
     assert (found.status == OK).all()
-    profile = scanner.profile(
-        observables, rays.take(indices([0, 1])), found.take(indices([0, 1])), tensor([0.3, 0.6])
+    profile = profile_of(
+        scanner,
+        observables,
+        rays.take(indices([0, 1])),
+        found.take(indices([0, 1])),
+        None,
+        tensor([0.3, 0.6]),
     )
     assert profile.change[:, 0].numpy() == pytest.approx(
         100 * ((profile.values[:, 0].numpy() - centre) / width) ** 2, rel=1e-5
@@ -87,11 +61,12 @@ def test_linear_gaussian_intervals_equal_the_closed_form():
 
 
 def test_a_contour_is_the_gaussian_ellipse():
-    likelihood, observables = setup(linear, lambda p: p[0:1] + p[1:2], lambda p: p[1:2])
+    likelihood, observables = toy(linear, lambda p: p[0:1] + p[1:2], lambda p: p[1:2])
     scanner, angles = scan(likelihood, observables)[0], torch.linspace(0, 6, 9, dtype=torch.float64)
-    _, found = scanner.ends(
+    rays = scanner.rays(
         observables, indices([[0, 1]] * 9), torch.stack([angles.cos(), angles.sin()], 1), indices([0] * 9)
     )
+    found = find_ends(scanner, observables, rays, None)
     mixing = tensor([[1, 0], [1, 1], [0, 0]])
     offsets = found.values - BEST @ mixing
     assert ((offsets @ (mixing.T @ COVARIANCE @ mixing).inverse()) * offsets).sum(
@@ -100,7 +75,7 @@ def test_a_contour_is_the_gaussian_ellipse():
 
 
 def test_a_ratio_whose_denominator_may_vanish_is_unbounded():
-    likelihood, observables = setup(
+    likelihood, observables = toy(
         lambda p: (p - tensor([1.0, 1.0, 0.0])) * tensor([100.0, 5.0, 1.0]), lambda p: p[0:1] / p[1:2]
     )
     _, _, found = scan(likelihood, observables)
@@ -109,7 +84,7 @@ def test_a_ratio_whose_denominator_may_vanish_is_unbounded():
 
 
 def test_a_bound_that_comes_first_is_reported():
-    likelihood, observables = setup(lambda p: (p - 1.0) * 2.0, lambda p: p[0:1], limits={"a": [0.25, 100]})
+    likelihood, observables = toy(lambda p: (p - 1.0) * 2.0, lambda p: p[0:1], limits={"a": [0.25, 100]})
     _, _, found = scan(likelihood, observables)
     assert found.status.tolist() == [AT_LIMIT, OK]
     assert found.values[:, 0].tolist() == pytest.approx([0.25, 6], abs=2e-3)
@@ -119,7 +94,7 @@ def test_a_bound_that_comes_first_is_reported():
 
 def test_a_profile_that_is_not_convex_is_followed():
     """chi2 = 120 tanh(a)^2 reaches 100 where it is concave, which no fixed multiplier can reach."""
-    likelihood, observables = setup(lambda p: p.tanh() * 120**0.5, lambda p: p[0:1])
+    likelihood, observables = toy(lambda p: p.tanh() * 120**0.5, lambda p: p[0:1])
     assert scan(likelihood, observables)[2].values[:, 0].tolist() == pytest.approx(
         np.arctanh((100 / 120) ** 0.5) * np.array([-1, 1]), rel=2e-3
     )
@@ -131,40 +106,21 @@ def test_a_lower_minimum_is_noticed():
             [[0, 0, 0, 2.0]]
         )
 
-    likelihood, observables = setup(double_well, lambda p: p[0:1])
+    likelihood, observables = toy(double_well, lambda p: p[0:1])
     scanner, rays, found = scan(likelihood, observables, tensor([[1.0] * 3]))
-    scanner.profile(observables, rays, found, torch.linspace(0.1, 1, 10, dtype=torch.float64))
+    profile_of(scanner, observables, rays, found, None, torch.linspace(0.1, 1, 10, dtype=torch.float64))
     assert scanner.origins[0, 0] > 0 and scanner.lowest[0] < -5 and scanner.lowest[1][0] < 0
 
 
-@pytest.mark.parametrize("height", [5, 15])
-def test_a_profile_changes_valleys_where_a_grid_search_does(height):
-    """The valley at b = 1 lies ``height`` above that at b = 0, but rises less with a."""
-
-    def valleys(p):
-        a, b, c = p[0:1], p[1:2], p[2:3]
-        return concatenate([a * 100.0 - b, b * (b - 1.0) * 40.0, b * height**0.5, c])
-
-    likelihood, observables = setup(valleys, lambda p: p[0:1])
-    scanner, rays, found = scan(likelihood, observables)
-    found.parameters[1, 1] = 1
-    found = scanner.cross(observables, rays, found)[0]
-    profile = scanner.profile(observables, rays, found, torch.linspace(0.1, 1, 10, dtype=torch.float64))
-    a, b = profile.values.numpy(), np.linspace(-0.5, 1.5, 20001)
-    lowest = ((100 * a - b) ** 2 + (40 * b * (b - 1)) ** 2 + height * b**2).min(1)
-    assert profile.parameters[-1, 1] > 0.9
-    assert profile.change[:, 0].numpy() == pytest.approx(lowest, abs=0.3)
-
-
 def test_a_profile_is_refitted_where_the_surrogate_is_off():
-    exact, observables = setup(lambda p: concatenate([p[0:1], p[1:2] - p[0:1], p[2:3]]), lambda p: p[0:1])
-    wrong, _ = setup(lambda p: concatenate([p[0:1], p[1:2] - p[0:1] * 0.7, p[2:3]]), lambda p: p[0:1])
+    exact, observables = toy(lambda p: concatenate([p[0:1], p[1:2] - p[0:1], p[2:3]]), lambda p: p[0:1])
+    wrong, _ = toy(lambda p: concatenate([p[0:1], p[1:2] - p[0:1] * 0.7, p[2:3]]), lambda p: p[0:1])
     scanner = Scanner([wrong, exact], zeros(1, 3), FIXED)
-    profile = scanner.profile(observables, *scanner.intervals(observables), tensor([0.3, 0.6]))
+    profile = profile_of(scanner, observables, *intervals(scanner, observables), None, tensor([0.3, 0.6]))
     assert profile.change[:, 0].numpy() == pytest.approx(profile.values[:, 0].numpy() ** 2, abs=1e-3)
 
 
 def test_a_flat_direction_is_capped():
-    likelihood, _ = setup(lambda p: p * tensor([3.0, 2.0, 0.0]), lambda p: p[0:1])
+    likelihood, _ = toy(lambda p: p * tensor([3.0, 2.0, 0.0]), lambda p: p[0:1])
     found = eigenvector_sets(likelihood, likelihood, zeros(3), FIXED, 10)
     assert found.status == ["ok"] * 4 + ["flat"] * 2 and found.members.isfinite().all()

@@ -6,10 +6,11 @@ import torch
 from iminuit import Minuit
 from scipy.optimize import minimize
 from support import ends
+from toy_likelihoods import intervals
 
 import pdfscan
-from pdfscan.inference.lagrange import OK
 from pdfscan.inference.minimise import local_curvature
+from pdfscan.inference.rays import OK
 from pdfscan.jet import Jet, concatenate
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call
@@ -89,9 +90,8 @@ def test_slsqp_finds_no_lower_chi2_at_fifty_random_ends(global_run):
             for name, x in zip(random.choice(six, 2), np.exp(random.uniform(-10, -0.5, 2)))
         )
         formulas.append(Call("/", pair) if len(formulas) % 2 else pair[0])
-    scanner, observables = fitted.scanner(), fitted.observables(formulas)
-    rays, found = scanner.intervals(observables)
-    scanner.look_for_lower_valleys(observables, rays, found)
+    scanner, observables = fitted.scanner(fitted.tolerance()), fitted.observables(formulas)
+    _, found = intervals(scanner, observables, fitted.pool)
     assert (found.status == OK).sum() >= 46
     gains = []
     for row in (found.status <= 1).nonzero()[:, 0].tolist():

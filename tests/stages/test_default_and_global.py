@@ -7,10 +7,12 @@ import shutil
 import numpy as np
 import pytest
 from support import SMALL, cli, ends, options, summary
+from toy_likelihoods import intervals
 
 import pdfscan
 from pdfscan.ensembles.lhapdf_read import read_set
 from pdfscan.partons.flavours import INDEX
+from pdfscan.theory.expressions import Call
 
 E866 = "DYE866_Z0_800GEV_DW_RATIO_PDXSECRATIO"
 
@@ -53,6 +55,40 @@ def test_global_lies_inside_the_papers_intervals(global_run):
         assert (
             central - down < scan["central"] < central + up and 0.5 < np.ptp(ends(scan)) / (up + down) < 3
         ), name
+
+
+def test_global_has_the_chi2_and_the_strangeness_of_its_corrected_theory(global_run):
+    """The paper finds Rs = 0.52 with dimuons at NLO, and 0.616 with NNLO. Counting NNLO twice gave 0.68."""
+    fit = summary(global_run, "sample")["best_fit"]
+    assert fit["chi2"] / fit["points"] < 1.12
+    assert 0.52 < summary(global_run, "lm-scan")["scans"]["rs"]["central"] < 0.616
+
+
+def test_ends_of_ratios_lie_in_the_lowest_valley(global_run):
+    """Followed from the best fit alone, the lower end of this ratio is far short of where another valley takes it."""
+    fitted = pdfscan.load("global", global_run)._fitted
+    density, scanner = fitted.formulas.density, fitted.scanner(fitted.tolerance())
+    observables = fitted.observables([Call("/", (density("u", 1.295, 0.06), density("ubar", 1.295, 0.06)))])
+    alone, searched = (intervals(scanner, observables, pool)[1] for pool in (None, fitted.pool))
+    print(alone.values, searched.values, scanner.values(observables, scanner.origins))
+    assert searched.values[0, 0] < alone.values[0, 0] - 0.1 * searched.values.diff(dim=0)[0, 0]
+    assert float(searched.change[0, 0] + searched.penalty[0]) == pytest.approx(100, abs=0.2)
+
+
+def test_the_default_priors_do_not_set_the_bundled_intervals(global_run, tmp_path):
+    settings = {
+        "parametrisation.priors.width": 9,
+        "lm_scan": {"likelihood": "exact", "points": 3, "plots": 0},
+    }
+    looser = pdfscan.run("global", tmp_path, settings, until="lm-scan").summary("lm-scan")["scans"]
+    flagged = set()
+    for name, scan in summary(global_run, "lm-scan")["scans"].items():
+        moves = np.abs(ends(looser[name]) - ends(scan)) / np.ptp(ends(scan))
+        print(name, moves)
+        for side, move in zip(("lower", "upper"), moves):
+            assert move < 0.05 or scan[side]["prior_dominated"], (name, side)
+            flagged |= {name} if scan[side]["prior_dominated"] else set()
+    assert len(flagged) <= 1 and "strange" not in flagged
 
 
 def test_the_written_hessian_set_gives_the_scans_hessian_interval(default_run):
@@ -163,7 +199,7 @@ def test_tolerances_are_ordered_and_priors_are_flagged(default_run):
         np.ptp(ends(fixed)) > np.ptp(ends(tier2)) > np.ptp(ends(dynamic))
         and "dynamic" in dynamic["tolerance"]
     )
-    assert scan({"parameter": "s_a2"})["upper"]["prior_dominated"] and not tier2["upper"]["prior_dominated"]
+    assert scan({"parameter": "dv_a3"})["upper"]["prior_dominated"] and not tier2["upper"]["prior_dominated"]
 
 
 def test_a_closure_test_recovers_its_parameters(tmp_path):

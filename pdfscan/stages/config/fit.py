@@ -58,8 +58,8 @@ class Prior(Section):
 
 
 class Priors(Section):
-    width: Positive = 1.0
-    """Of the Gaussian prior on each parameter of the form, around the form's own starting value."""
+    width: Positive | None = 3.0
+    """Of the Gaussian prior on each parameter of the form, around the form's own starting value. null: none."""
     parameters: dict[str, Prior] = {}
 
 
@@ -78,7 +78,8 @@ class Parametrisation(Section):
     """Parameters that the form would fix or tie."""
     limits: dict[str, Range] = {}
     positivity: bool = True
-    priors: Priors = Priors()
+    priors: Priors | None = Priors()
+    """null removes them."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -131,10 +132,19 @@ class TheoryParameter(Section):
 
 class LikelihoodSettings(Section):
     definition: Literal["t0", "experimental", "xfitter"] = "t0"
+    t0: PdfSource | None = None
+    """A PDF set whose predictions are t0. By default t0 is the fit's own prediction, iterated until it settles."""
+
+    @model_validator(mode="after")
+    def _used(self) -> Self:
+        if self.t0 and self.definition != "t0":
+            raise refuse("t0", "needs 'definition: t0'")
+        return self
 
 
 class ToleranceSettings(Section):
     kind: Literal["tier2", "fixed", "dynamic"] = "tier2"
-    delta_chi2: Annotated[float, Field(ge=1e-3, le=1e4)] = 100.0
+    delta_chi2: Annotated[float, Field(ge=1e-3, le=1e4)] | None = None
+    """By default it follows the confidence, from 100 at 90%."""
     confidence: Confidence = 90.0
-    """What the tolerance is taken to mean, in per cent."""
+    """What the tolerance is taken to mean, in per cent. Changed alone, it rescales an inherited delta_chi2."""

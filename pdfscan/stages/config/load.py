@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pdfscan.data.files import package_folder
 from pdfscan.errors import InputError, naming
+from pdfscan.stages.config import inherited_tolerance
 from pdfscan.stages.config.base import suggestion
 from pdfscan.stages.config.layers import Layer, dotted, is_null
 from pdfscan.stages.config.settings import Config
@@ -111,8 +112,11 @@ def load_config(
     """
     content: dict[str, Any] = {}
     whole = Slot([Config])
-    for origin, layer in [*_file_layers(_find(str(name), Path.cwd())), *_set_layers(settings)]:
-        with naming(origin):
-            content = layer.over(content, whole)
+    for layers in [*([one] for one in _file_layers(_find(str(name), Path.cwd()))), _set_layers(settings)]:
+        content = inherited_tolerance.marked(content)
+        for origin, layer in layers:
+            with naming(origin):
+                content = layer.over(content, whole)
+        content = inherited_tolerance.following_confidence(content)
     with naming(name):
         return validate_config(content, needs_theory)

@@ -8,7 +8,7 @@ from pdfscan.stages.config.base import Index, NonNegative, Positive, Section
 
 
 class Pseudodata(Section):
-    """Values from the theory at the form's own starting point, changed by `parameters`."""
+    """Values from the theory at the best fit to the real data, changed by `parameters`."""
 
     parameters: dict[str, float] = {}
     fluctuate: bool = True

@@ -42,7 +42,7 @@ class Sample(Section):
     around: Literal["fit", "ct18"] = "fit"
     eigenvectors: File | None = None
     """A table of parameters to draw around instead: a centre, then the two ends of each direction."""
-    delta_chi2: Positive = 50.0
+    delta_chi2: Positive = 40.0
     """Where the fit's eigenvectors end."""
     starts: Annotated[int, Field(ge=1, le=1000)] = 1
     """Starting points of the fit; all but the first are random."""
@@ -123,6 +123,8 @@ class LmScan(Section):
     observables: Many[Name] | None = None
     """By default every observable that is a single number."""
     likelihood: Literal["surrogate", "exact"] = "surrogate"
+    confidence: Confidence | None = None
+    """Report at this confidence level, with the tolerance scaled to it."""
     points: Annotated[int, Field(ge=3, le=MAX_SCAN_POINTS)] = 21
     weights: dict[Name, NonNegative] = {}
     """Weights of data sets, without retraining. Zero removes a set."""

@@ -1,0 +1,124 @@
+"""Are the ends of scans on the global profile? A separate search from many starts, on the exact likelihood.
+
+Usage: python benchmarks/valleys.py [CONFIG [OBSERVABLES [SEED]]]. With the defaults it takes about half an hour.
+The search does not use the fit's pool. A third of its starts are random around the best fit, a third are random
+around the end, and a third are the ends of other observables.
+"""
+
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import pdfscan
+from pdfscan.inference.intervals import find_ends
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.rays import OK, SOFT, STATUSES, Ends, Rays
+from pdfscan.inference.valleys import follow_lowest_valleys
+from pdfscan.likelihood.total import TOTAL
+from pdfscan.partons.flavours import SIX
+from pdfscan.stages.fitted import Fitted
+from pdfscan.stages.machine import Machine
+from pdfscan.tensors import indices, tensor
+from pdfscan.theory.expressions import Call, Formula
+from pdfscan.theory.observables import Observables
+
+STARTS, AT_ONCE = 30, 25
+
+
+def random_formulas(fitted: Fitted, count: int, random: np.random.Generator) -> dict[str, Formula]:
+    """PDFs and ratios in turn, at Q0 or 100 GeV, with x even in its logarithm or in itself."""
+    formulas = {}
+    for k in range(count):
+        q = float(random.choice([fitted.problem.evolution.qcd.q0, 100]))
+        places = [
+            (str(random.choice(SIX)), float(f"{random.choice([3e-5 * 23000**u, 0.01 + 0.69 * u]):.3g}"))
+            for u in random.random(1 + k % 2)
+        ]
+        parts = tuple(fitted.formulas.density(name, q, x) for name, x in places)
+        label = " / ".join(f"{name}({x:g}, {q:g})" for name, x in places)
+        formulas[label] = Call("/", parts) if k % 2 else parts[0]
+    return formulas
+
+
+def lowest_other_valley(
+    scanner: Scanner,
+    observables: Observables,
+    rays: Rays,
+    ends: Ends,
+    others: Tensor,
+    random: np.random.Generator,
+) -> tuple[Tensor, Tensor]:
+    """For each end: by how much the lowest fit at its X lies below it, and that fit's parameters."""
+    rows = torch.arange(len(ends.t)).repeat_interleave(STARTS)
+    kind = (torch.arange(len(rows)) % 3)[:, None]
+    sizes = random.uniform(0.05, 0.4, (len(rows), 1))
+    noise = scanner.reach * tensor(sizes * random.standard_normal((len(rows), len(scanner.reach))))
+    starts = torch.where(kind == 0, scanner.origins[0], ends.parameters[rows]) + noise
+    starts = torch.where(kind == 2, others[indices(random.integers(len(others), size=len(rows)))], starts)
+    pinned, t = rays.take(rows).pinned_through(ends.values[rows])
+    # A soft spring first, since that converges from further away. Only fits that end up elsewhere go on.
+    soft = replace(pinned, stiffness=torch.full_like(t, SOFT))
+    fits = scanner.pull(scanner.final, observables, soft, 1.05 * t, starts, rough=True, iterations=30)
+    own = scanner.best[-1][0, TOTAL] + ends.change[rows, TOTAL]
+    going = (scanner.apart(fits.parameters, ends.parameters[rows]) & (fits.value < own + 40)).nonzero()[:, 0]
+    gains, parameters = torch.full_like(t, -torch.inf), fits.parameters
+    if len(going):
+        exact = scanner.pull(
+            scanner.final, observables, pinned.take(going), t[going], parameters[going], iterations=30
+        )
+        parameters[going] = exact.parameters
+        elsewhere = scanner.apart(exact.parameters, ends.parameters[rows[going]])
+        gains[going] = torch.where(elsewhere, own[going] - exact.value, -torch.inf)
+    gain, index = gains.view(-1, STARTS).max(1)
+    return gain, parameters[torch.arange(len(gain)) * STARTS + index]
+
+
+def main(config: str = "global", count: str = "250", seed: str = "1") -> None:
+    fitted, random = pdfscan.run(config, until="validate")._fitted, np.random.default_rng(int(seed))
+    formulas = random_formulas(fitted, int(count), random)
+    scanner, names, batches = fitted.scanner(fitted.tolerance()), list(formulas), []
+    began = time.process_time()
+    for first in range(0, len(names), AT_ONCE):
+        observables = fitted.observables([formulas[name] for name in names[first : first + AT_ONCE]])
+        rays = scanner.both_sides(observables)
+        batches.append((first, observables, rays, find_ends(scanner, observables, rays, fitted.pool)))
+    statuses, changed, jumps, others = map(
+        torch.cat,
+        zip(
+            *((ends.status, rays.stiffness > SOFT, ends.jump, ends.parameters) for *_, rays, ends in batches)
+        ),
+    )
+    print(f"{len(statuses)} ends in {time.process_time() - began:.0f} CPU s:", end=" ")
+    print(dict(zip(STATUSES, statuses.bincount(minlength=4).tolist())))
+    print(f"{int(changed.sum())} changed valleys, {int(jumps.sum())} of them at a jump", flush=True)
+    moves = []
+    for first, observables, rays, ends in batches:
+        widths = (ends.values[1::2] - ends.values[::2])[:, 0].repeat_interleave(2)
+        widths = torch.where(
+            ends.has_value.view(-1, 2).all(1).repeat_interleave(2), widths, ends.values[:, 0].abs()
+        )
+        rows = (ends.status == OK).nonzero()[:, 0]
+        gain, parameters = lowest_other_valley(
+            scanner, observables, rays.take(rows), ends.take(rows), others, random
+        )
+        lower, before = gain > 0.1, ends.values[:, 0].clone()
+        ends.rival[rows[lower]], ends.jump[rows[lower]] = parameters[lower], False
+        follow_lowest_valleys(scanner, observables, rays, ends, None, rows[lower])
+        moved = ((ends.values[:, 0] - before) / widths)[rows]
+        moves += moved.abs().tolist()
+        for row, own_gain, own_move in zip(rows[lower].tolist(), gain[lower].tolist(), moved[lower].tolist()):
+            side = ("lower", "upper")[row % 2]
+            print(
+                f"  {names[first + row // 2]}, {side} end: chi2 lower by {own_gain:.2f}, moves {own_move:+.2%}",
+                flush=True,
+            )
+    print(f"{len(moves)} ok ends searched; the largest move is {max(moves):.2%} of the interval")
+
+
+if __name__ == "__main__":
+    with Machine().active():
+        main(*sys.argv[1:])

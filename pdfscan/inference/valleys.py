@@ -1,0 +1,199 @@
+"""The search for lower valleys of chi2, which scans, bands, maps, removals and contours share.
+
+A profile is the *global* minimum of chi2 at fixed X. Following the valley that starts at the best fit is not
+enough: a ratio such as u / ubar can often be lowered in two ways, and the way that costs more at first may be the
+cheaper one further out. Each end is therefore refitted from points of a pool (``pool.py``) that already lie in
+other valleys. These fits use the final likelihood, since a surrogate is not trained there and can be far off.
+
+Where a refit is lower, the profile passes from the inner valley to the outer one at the X where their chi2 are
+equal. Delta chi2 is continuous there, but the data sets share it differently, so the penalty jumps. If it jumps
+over the tolerance, that X is the end. Otherwise the outer valley is followed on, and searched in its turn.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pdfscan.inference import crossing
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.pool import Pool
+from pdfscan.inference.rays import AT_LIMIT, FAILED, UNBOUNDED, Ends, Rays
+from pdfscan.jet import Jet
+from pdfscan.likelihood.total import WALLS
+from pdfscan.theory.observables import Observables
+
+#: A valley counts as lower if it is so by this share of the tolerance.
+LOWER = 1e-3
+#: One that is higher by less than this share is kept as the end's rival, since looser priors may favour it.
+_RIVAL = 0.15
+#: A fit from the pool is given up once it is this close to the end and not below it, or once a step promises less than
+#: this share of what it still lies above the end.
+_BACK, _HOPELESS = 0.2, 0.1
+#: The place where two valleys are equally low is found to this share of its distance from the best fit.
+_SWITCH_ACCURACY = 1e-3
+#: The most changes of valley along one profile, steps to find each, and Newton steps of a fit from the pool.
+_ROUNDS, _SWITCH_STEPS, _RESTART_ITERATIONS = 4, 14, 30
+
+
+def _lowest_of_each(rows: Tensor, values: Tensor) -> Tensor:
+    """For each number in ``rows``, the position at which ``values`` is least."""
+    order = values.argsort()
+    order = order[rows[order].argsort(stable=True)]
+    return order[torch.cat([torch.ones_like(rows[:1]), rows[order].diff()]) != 0]
+
+
+def _lower_valleys(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None
+) -> Tensor:
+    """Refit from the pool and from each end's rival. Renews ``ends.rival``, and says (row,) where it may be lower.
+
+    The spring stays anchored where it is. A valley that is lower at the end's own X then has the lower sum of chi2
+    and spring, so this test misses none; whether the reverse holds is left to ``_switch``.
+    """
+    level, lower = scanner.tolerance.delta_chi2, torch.zeros_like(ends.jump)
+    # The two sides of a jump are equally low by construction. Only a third valley can change it.
+    settled = ends.jump & ends.has_value
+    rows = (scanner.apart(ends.rival, ends.parameters) & ~settled).nonzero()[:, 0]
+    starts = ends.rival[rows]
+    if pool is not None:
+        rows, starts = map(torch.cat, zip((rows, starts), pool.starts(scanner, observables, rays, ends)))
+    if not len(rows):
+        return lower
+    own = rays.take(rows)
+    goal = scanner.with_spring(own, ends.take(rows))
+
+    def hopeless(parameters: Tensor, value: Tensor, promise: Tensor) -> Tensor:
+        """Most fits slide back into the end's own valley, or level off far above it."""
+        back = (scanner.distance(parameters, ends.parameters[rows]) < _BACK) & (value > goal)
+        return back | (promise < _HOPELESS * (value - goal))
+
+    found = scanner.pull(
+        scanner.final,
+        observables,
+        own,
+        ends.t[rows],
+        starts,
+        iterations=_RESTART_ITERATIONS,
+        give_up=hopeless,
+    )
+    distance = scanner.distance(found.parameters, ends.parameters[rows])
+    new = scanner.apart(found.parameters, ends.parameters[rows]) & ((distance > _BACK) | (found.value < goal))
+    new &= ~settled[rows] | scanner.apart(found.parameters, ends.rival[rows])
+    # Bounds are steep walls. A valley that reaches this X only by pressing into one has ended before it.
+    pressure = scanner.change(scanner.final, found.parameters, own.variant)[:, WALLS]
+    new &= pressure < 2 * crossing.AT_LIMIT * level
+    excess = torch.where(new, (found.value - goal) / level, torch.inf)
+    best = _lowest_of_each(rows, excess)
+    best = best[excess[best] < torch.where(ends.jump[rows[best]], -LOWER, _RIVAL)]
+    ends.rival[rows[best]], lower[rows[best]] = found.parameters[best], excess[best] < -LOWER
+    return lower
+
+
+@dataclass(frozen=True)
+class _Switch:
+    """The ``inner`` and ``outer`` valley (row, par) at the ``t`` where the profile passes from one to the other."""
+
+    t: Tensor
+    inner: Tensor
+    outer: Tensor
+
+
+def _switch(
+    scanner: Scanner,
+    observables: Observables,
+    rays: Rays,
+    t: Tensor,
+    high: Tensor,
+    inner: Tensor,
+    outer: Tensor,
+) -> _Switch:
+    """Find where two valleys are equally low, between the best fit and ``high``, by Newton's method from ``t``.
+
+    ``rays`` are pinned, so each fit gives its valley's chi2 at t, and the force of its spring gives the slope.
+    A valley exists only over some range of X, beyond which its fit slides into the other. The step then bisects,
+    and the lost valley keeps its last parameters. If the outer valley is nowhere lower, the result is ``high``.
+    """
+    t, high, low, valleys = t.clone(), high.clone(), torch.zeros_like(t), torch.stack([inner, outer])
+    rows, reached = torch.arange(len(t)), t.clone()
+    for _ in range(_SWITCH_STEPS):
+        both, at = rays.take(rows.repeat(2)), t[rows]
+        found = scanner.pull(scanner.final, observables, both, at.repeat(2), valleys[:, rows].flatten(0, 1))
+        u = both.coordinates(Jet(scanner.values(observables, found.parameters, both.which))).value
+        slopes = (2 * both.stiffness**2 * (at.repeat(2) - (u * both.direction).sum(1))).view(2, -1)
+        chi2, fits = found.value.view(2, -1), found.parameters.unflatten(0, (2, -1))
+        distinct = scanner.apart(*fits)
+        nearest = scanner.distance(fits[0], valleys[:, rows]).argmin(0)
+        is_outer = torch.where(distinct, chi2[1] < chi2[0], nearest == 1)
+        renewed = torch.stack([distinct | ~is_outer, distinct | is_outer]) & chi2.isfinite()
+        valleys[:, rows], reached[rows] = torch.where(renewed[..., None], fits, valleys[:, rows]), at
+        low[rows], high[rows] = torch.where(is_outer, low[rows], at), torch.where(is_outer, at, high[rows])
+        newton = at - (chi2[0] - chi2[1]) / (slopes[0] - slopes[1])
+        usable = distinct & (low[rows] < newton) & (newton < high[rows])
+        t[rows] = torch.where(usable, newton, (low[rows] + high[rows]) / 2)
+        rows = rows[(t[rows] - at).abs() > _SWITCH_ACCURACY * at]
+        if not len(rows):
+            break
+    return _Switch(reached, *valleys)
+
+
+def _change_valleys(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends
+) -> tuple[Rays, Ends, Tensor]:
+    """The first crossings of profiles that may pass from the valley of ``ends`` to that of their rivals.
+
+    Also returns where they do (row,); elsewhere the rival is no lower at the end, which stands.
+    """
+    level = scanner.tolerance.delta_chi2
+    pinned, t = rays.pinned_through(ends.values)
+    # A path that leapt has not reached the tolerance yet, so its switch may also lie further out.
+    beyond = pinned.coordinates(Jet(scanner.values(observables, ends.rival, rays.which))).value.norm(dim=1)
+    unfinished = ends.status == FAILED
+    high = torch.where(unfinished, t.maximum(beyond), t)
+    switch = _switch(scanner, observables, pinned, t, high, ends.parameters, ends.rival)
+    inner, outer = (
+        scanner.describe(observables, pinned, switch.t, at) for at in (switch.inner, switch.outer)
+    )
+    before, after = (scanner.measure(one.change, rays.variant) < level for one in (inner, outer))
+    result = replace(inner, rival=switch.outer, jump=before & ~after)
+    changed = unfinished | (switch.t < t)
+    if len(rows := (changed & ~result.jump).nonzero()[:, 0]):
+        going_on = before[rows, None]
+        start, other = (
+            torch.where(going_on, *pair)
+            for pair in ((switch.outer[rows], switch.inner[rows]), (switch.inner[rows], switch.outer[rows]))
+        )
+        found = scanner.cross(observables, pinned.take(rows), (switch.t[rows], start))[0]
+        result.put(rows, replace(found, rival=torch.where(found.jump[:, None], found.rival, other)))
+    # The outer valley may touch a bound on its way, but it is known to reach the old end. It goes on from there.
+    if len(rows := (changed & (result.status == AT_LIMIT) & (result.t < t)).nonzero()[:, 0]):
+        found = scanner.cross(observables, pinned.take(rows), (t[rows], ends.rival[rows]))[0]
+        result.put(
+            rows, replace(found, rival=torch.where(found.jump[:, None], found.rival, ends.parameters[rows]))
+        )
+    return pinned, result, changed
+
+
+def follow_lowest_valleys(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None, rows: Tensor
+) -> None:
+    """Replace the ``rows`` of ``ends``, and of their ``rays``, in place by the crossings of the global profile.
+
+    An end that still has a lower valley after several changes has failed.
+    """
+    for attempt in range(_ROUNDS + 1):
+        moved = (ends.parameters[rows] != scanner.origins[rays.variant[rows]]).any(1)
+        if not len(rows := rows[moved & (ends.status[rows] != UNBOUNDED)]):
+            return
+        own = ends.take(rows)
+        leapt = own.jump & (own.status == FAILED)
+        lower = _lower_valleys(scanner, observables, rays.take(rows), own, pool)
+        ends.rival[rows] = own.rival
+        rows = rows[lower | leapt]
+        if attempt == _ROUNDS or not len(rows):
+            ends.status[rows], ends.jump[rows] = FAILED, False
+            return
+        pinned, found, changed = _change_valleys(scanner, observables, rays.take(rows), ends.take(rows))
+        rows = rows[changed]
+        rays.put(rows, pinned.take(changed))
+        ends.put(rows, found.take(changed))

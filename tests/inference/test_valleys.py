@@ -1,0 +1,104 @@
+"""Profiles with two valleys, against a search over a grid; and the test of the priors, against its closed form."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+from toy_likelihoods import intervals, toy
+
+from pdfscan.inference.intervals import find_ends
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.pool import make_pool
+from pdfscan.inference.prior_check import moved_by_priors
+from pdfscan.inference.profiles import profile
+from pdfscan.inference.rays import OK
+from pdfscan.jet import concatenate
+from pdfscan.likelihood.tolerance import Tolerance
+from pdfscan.tensors import indices, tensor, zeros
+
+TIER2 = Tolerance("tier2", 100, 90)
+POINTS = indices([[5000, 10]])
+
+
+@dataclass
+class TwoValleys:
+    """The valley at b = 1 lies ``height`` above that at b = 0, but rises less with a. A ridge of 100 parts them.
+
+    The height belongs to a set of ten points that starts at chi2 = 10, so it brings a penalty.
+    """
+
+    height: float
+    points = POINTS
+
+    def terms(self, state, _variant):
+        a, b, c = (state.parameters[k : k + 1] for k in range(3))
+        return [concatenate([a * 10.0 - b * 3.0, b * (b - 1.0) * 40.0, c, b * self.height**0.5])], None
+
+    def chi2(self, state, variant):
+        squares = self.terms(state, variant)[0][0].value.square()
+        return squares.sum(1), torch.stack([squares[:, :3].sum(1) + 5000, squares[:, 3] + 10], 1)
+
+
+def setting(height):
+    likelihood, observables = toy(None, lambda p: p[0:1], lambda p: p[1:2], lambda p: p[2:3])
+    likelihood = replace(likelihood, data=TwoValleys(height))
+    pool = make_pool(likelihood, zeros(3), 300, observables)
+    return Scanner([likelihood], zeros(1, 3), TIER2), observables, pool
+
+
+def on_a_grid(height, a):
+    """Delta chi2 and Delta chi2 + P along the global profile of ``a``."""
+    b = np.linspace(-0.2, 1.2, 2801)
+    large, small = (10 * a[:, None] - 3 * b) ** 2 + (40 * b * (b - 1)) ** 2, height * b**2
+    lowest = (large + small).argmin(1)
+    sets = np.column_stack([large[np.arange(len(a)), lowest], small[lowest]])
+    change = tensor(np.column_stack([sets.sum(1), 0 * a, 0 * a, sets]))
+    return sets.sum(1), TIER2.measure(tensor([0, 0, 0, 5000, 10]), change, POINTS).numpy()
+
+
+@pytest.mark.parametrize(("height", "jump"), [(2, False), (5.5, False), (12, True), (30, True), (70, False)])
+def test_the_end_is_the_first_crossing_of_the_global_profile(height, jump):
+    """A low second valley widens the interval. At a higher one the penalty jumps, and the highest is never lower."""
+    scanner, observables, pool = setting(height)
+    assert pool.minima[:, 1].tolist() == pytest.approx([1], abs=0.06)
+    rays, ends = intervals(scanner, observables, pool)
+    a = np.linspace(0, 1.5, 1501)
+    assert float(ends.values[1]) == pytest.approx(a[(on_a_grid(height, a)[1] >= 100).argmax()], abs=2e-3)
+    assert ends.status[1] == OK and bool(ends.jump[1]) == jump
+    upper = indices([1])
+    points = profile(
+        scanner, observables, rays.take(upper), ends.take(upper), pool, tensor(np.linspace(0.1, 1.08, 10))
+    )
+    assert points.change[:, 0].numpy() == pytest.approx(
+        on_a_grid(height, points.values[:, 0].numpy())[0], abs=0.05
+    )
+
+
+def test_without_the_pool_the_first_valley_is_followed():
+    """So the test above does depend on the search."""
+    scanner, observables, _ = setting(2)
+    assert float(intervals(scanner, observables)[1].values[1]) == pytest.approx(1, abs=0.01)
+
+
+def test_a_contour_passes_through_the_lower_valley():
+    scanner, observables, pool = setting(2)
+    rays = scanner.rays(observables, indices([[0, 2]]), tensor([[1.0, 0.0]]), indices([0]))
+    expected = float(intervals(scanner, observables, pool)[1].values[1, 0])
+    assert find_ends(scanner, observables, rays, pool).values[0].tolist() == pytest.approx(
+        [expected, 0], abs=2e-3
+    )
+
+
+@pytest.mark.parametrize(("width", "moved"), [(0.5, True), (1.9, True), (2.3, False), (30, False)])
+def test_an_end_is_flagged_if_looser_priors_move_it(width, moved):
+    """With a unit error and a prior of width w, an end is at 10 / sqrt(1 + 1 / w^2).
+
+    Tripling w moves it by a tenth, which is 5% of the interval, at w = 2.03.
+    """
+    likelihood, observables = toy(lambda p: p * 1.0, lambda p: p[0:1])
+    scanner = Scanner(
+        [replace(likelihood, precision=zeros(3) + 1 / width)], zeros(1, 3), Tolerance("fixed", 100, 90)
+    )
+    rays, ends = intervals(scanner, observables)
+    assert moved_by_priors(scanner, observables, rays, ends, 2 * ends.values).tolist() == [moved] * 2
