@@ -31,22 +31,22 @@ def from_empty_cache(config: str, folder: Path) -> None:
 
 
 def interfaces(run: Path) -> None:
-    """lm-scan and the report, each time with another seed-free setting so that there is work to do."""
+    """lm-scan and the report, each time with another value of an unused setting, so that there is work to do."""
     place = ["default", "--run-dir", str(run), "--set"]
-    row("lm-scan as a stage command", *command(*PDFSCAN, "lm-scan", *place, "lm_scan.plots=5"))
-    row("lm-scan through run, with the report", *command(*PDFSCAN, "run", *place, "lm_scan.plots=6"))
-    variables = [f"PDFSCAN={PDFSCAN[0]}", "INSTALLED=", f"ARGS=--run-dir {run} --set lm_scan.plots=7"]
+    row("lm-scan as a stage command", *command(*PDFSCAN, "lm-scan", *place, "lm_scan.contour_rays=5"))
+    row("lm-scan through run, with the report", *command(*PDFSCAN, "run", *place, "lm_scan.contour_rays=6"))
+    variables = [f"PDFSCAN={PDFSCAN[0]}", "INSTALLED=", f"ARGS=--run-dir {run} --set lm_scan.contour_rays=7"]
     row(
         "lm-scan through make",
         *command("make", "-C", Path(__file__).parents[1], "-o", "install", "lm-scan", *variables),
     )
-    command(*PDFSCAN, "submit", *place, "lm_scan.plots=8", "--scheduler", "slurm", "--dry-run")
+    command(*PDFSCAN, "submit", *place, "lm_scan.contour_rays=8", "--scheduler", "slurm", "--dry-run")
     row("lm-scan as a batch script", *command("bash", next(run.glob("jobs/*/lm-scan.sh"))))
-    script = f"import pdfscan; pdfscan.run('default', {str(run)!r}, {{'lm_scan.plots': 9}}, until='lm-scan')"
+    script = f"import pdfscan; pdfscan.run('default', {str(run)!r}, {{'lm_scan.contour_rays': 9}}, until='lm-scan')"
     row("lm-scan from Python", *command(sys.executable, "-c", script))
     row("one scan with pdfscan scan", *command(*PDFSCAN, "scan", *place[:-1], "rs"))
     row("predict", *command(*PDFSCAN, "predict", "default", "--pdf", run / "hessian/current/default_hessian"))
-    row("report", *command(*PDFSCAN, "report", *place, "lm_scan.plots=9"))
+    row("report", *command(*PDFSCAN, "report", *place, "lm_scan.contour_rays=9"))
     row("status", *command(*PDFSCAN, "status", *place[:-1]))
 
 

@@ -66,4 +66,4 @@ if __name__ == "__main__":
             timed(folder, "replicas", {"sample": {"train": 60_000, "test": 20_000}}, first),
         )
         more = {"datasets": {"more": structure_function_data(folder, 10_000)}}
-        compare("3,119 and 13,119 points", usual, timed(folder, "points", more, [*first, "lm-scan"]))
+        compare("10,000 more points", usual, timed(folder, "points", more, [*first, "lm-scan"]))

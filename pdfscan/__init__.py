@@ -9,7 +9,7 @@ from importlib import import_module
 _THREADS_SPIN = "torch" in sys.modules and "OMP_WAIT_POLICY" not in os.environ
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = ["Fit", "InputError", "StageError", "load", "predict", "run"]
 

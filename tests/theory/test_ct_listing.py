@@ -116,18 +116,24 @@ def test_neutrino_structure_functions_differ_by_the_nnlo_terms(at, number, quant
 
 
 @pytest.mark.parametrize(("number", "lepton"), [(124, "nu"), (125, "nubar"), (126, "nu"), (127, "nubar")])
-def test_dimuons_differ_by_the_nnlo_terms_and_the_charm_pdf(at, number, lepton):
-    """CT's stop at NLO and have no charm in the initial state. Their unit is 100 of ours, without the W propagator."""
+def test_dimuons_differ_by_the_nnlo_terms_the_charm_pdf_and_the_strange_mass(at, number, lepton):
+    """CT's stop at NLO and have no charm in the initial state. Their unit is 100 of ours, without the W propagator.
+
+    Their chi is x (1 + (mc + ms)^2 / Q^2), and F2 = 2 chi s(chi). The listing does not state ms. 0.15 GeV is inferred
+    from it, so this shows that one such number removes the pattern in all four sets, and does not check the number.
+    """
     ours, sign = at(number), 1 if lepton == "nu" else -1
     assert_within(ours("cc", "dimuon", lepton, "charm", 0.5) / 100, ours, 0.16)
-    factors = ours.helicity_factors(sign) / 2
+    factors, mc = ours.helicity_factors(sign) / 2, ours.evolution.qcd.mc
+    mass2 = (mc / ours.q) ** 2
+    stretch = (1 + ((mc + 0.15) / ours.q) ** 2) / (1 + mass2)
+    ours.x = ours.x * stretch
     weights = ours.weights("cc", "dimuon", lepton, "charm", 0.5, 1, factors)
-    mass2 = (ours.evolution.qcd.mc / ours.q) ** 2
     resummed = ours.resummed(4, ours.x * (1 + mass2))
     subtracted = massive.slow_rescaling(resummed, resummed, -sign * resummed, mass2)
     weights[:, [INDEX["c"], INDEX["cbar"]]] = 0
     weights[:, GLUON] += 2 * np.einsum("ps,psn->pn", factors, subtracted)
-    assert_within((weights * ours.xf).sum((1, 2)), ours, np.where((sign < 0) & (ours.q**2 < 20), 0.056, 0.03))
+    assert_within(stretch * (weights * ours.xf).sum((1, 2)), ours, 0.027 if sign > 0 else 0.011)
 
 
 @pytest.mark.parametrize(
