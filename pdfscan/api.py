@@ -192,7 +192,7 @@ class Fit:
         The result is that of an entry of ``scans`` in the summary of ``lm-scan``.
         """
         from pdfscan.stages import scans
-        from pdfscan.stages.approximations import approximations
+        from pdfscan.stages.approximations import scan_approximations
         from pdfscan.stages.config.settings import MAX_SCAN_POINTS
 
         config = self._pipeline.config
@@ -210,7 +210,7 @@ class Fit:
             **found["scans"][label],
             "lower_minimum": found["lower_minimum"],
             "warnings": tolerance.warnings,
-            "approximations": approximations(config, True),
+            "approximations": scan_approximations(config),
         }
 
     def plot(self, scan: dict[str, Any], path: str | Path) -> None:

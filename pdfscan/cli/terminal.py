@@ -8,6 +8,8 @@ import click
 from pdfscan.report.wording import hessian_interval, interval, remarks, stopped_by
 
 _MOST_ROWS = 45
+#: How the notes begin without which an interval would be taken for that of the real data.
+_CAUTIONS = ("PSEUDO-DATA", "WEIGHTED")
 
 
 def table(
@@ -45,9 +47,10 @@ def _chi2_table(result: dict[str, Any]) -> None:
     table(["data set", "points", "chi2", "per point"], rows)
 
 
-def _notes(result: dict[str, Any]) -> None:
+def _notes(result: dict[str, Any], beginning: str | tuple[str, ...] = "") -> None:
     for note in result["approximations"]:
-        _say(f"- {note}")
+        if note.startswith(beginning):
+            _say(f"- {note}")
 
 
 def _sample(summary: dict[str, Any]) -> None:
@@ -98,6 +101,7 @@ def _scans(summary: dict[str, Any]) -> None:
     if ratios := summary.get("ratio_map"):
         counts = ", ".join(f"{count} {status}" for status, count in ratios["status_counts"].items())
         _say(f"ratio map: {ratios['ratios']} ratios in {ratios['seconds']:.0f} s; ends: {counts}")
+    _notes(summary, _CAUTIONS)
     if lower := summary["lower_minimum"]:
         _say(
             f"A scan found a LOWER MINIMUM, by {-lower['delta_chi2']:.3g}. "
@@ -109,6 +113,7 @@ def _hessian(summary: dict[str, Any]) -> None:
     statuses = [one[side]["status"] for one in summary["directions"] for side in ("plus", "minus")]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
     _say(f"{summary['set']}: {summary['members']} members at {summary['tolerance']}; ends: {counts}")
+    _notes(summary, _CAUTIONS)
 
 
 def _combination(summary: dict[str, Any]) -> None:
@@ -133,6 +138,7 @@ def _combination(summary: dict[str, Any]) -> None:
         for key in ("valence", "sea", "gluon")
     )
     _say(f"momentum fractions at {fractions['q']:.3g} GeV: {shares}")
+    _notes(summary, _CAUTIONS)
 
 
 def _predict(result: dict[str, Any]) -> None:

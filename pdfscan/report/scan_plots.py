@@ -19,11 +19,14 @@ def _draw_profile(axes: Axes, scan: dict[str, Any]) -> None:
     stated = re.search(r"= ([^,]+),", scan["tolerance"])
     level = float(stated[1]) if stated else max(scan["profile"]["delta_chi2"])
     profile = scan["profile"]
-    values, rows = np.unique(profile["values"], return_index=True)
-    fine = np.linspace(values[0], values[-1], 200)
+    fine = np.linspace(min(profile["values"]), max(profile["values"]), 200)
+    # The ends are points of the profile too. Without them the steep penalty would be drawn to cross beside them.
+    crossings = [scan[side] for side in ("lower", "upper") if scan[side]["status"] == "ok"]
 
-    def curve(points: Any, root: bool = False) -> np.ndarray:
-        points = numbers(points)[rows]
+    def curve(points: Any, at_ends: str = "", root: bool = False) -> np.ndarray:
+        more = [end for end in crossings if at_ends in end]
+        values, rows = np.unique([*profile["values"], *(end["value"] for end in more)], return_index=True)
+        points = numbers([*points, *(end[at_ends] for end in more)])[rows]
         if len(values) < 3:
             return np.interp(fine, values, points)
         if root:  # The penalty is a sum of 16th powers.
@@ -31,12 +34,12 @@ def _draw_profile(axes: Axes, scan: dict[str, Any]) -> None:
         return np.asarray(PchipInterpolator(values, points)(fine))
 
     sets = sorted(profile["datasets"].items(), key=lambda item: -np.ptp(item[1]))
-    total = curve(profile["delta_chi2"])
+    total = curve(profile["delta_chi2"], "delta_chi2")
     axes.plot(fine, total, color="black", linewidth=1.8, label=r"$\Delta\chi^2$", zorder=4)
     if any(profile["penalty"]):
         axes.plot(
             fine,
-            total + curve(profile["penalty"], True),
+            total + curve(profile["penalty"], "penalty", root=True),
             color=RED,
             linewidth=1.8,
             label=r"$\Delta\chi^2 + P$",

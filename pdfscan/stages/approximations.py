@@ -1,6 +1,6 @@
 """The approximations behind a configuration's results, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from pdfscan.errors import naming
@@ -32,10 +32,18 @@ def _priors(config: Config) -> str:
     return " and ".join(filter(None, (common, own))) or "no priors"
 
 
-def _t0(config: Config) -> str:
+def _t0(config: Config, fitted: bool) -> str:
     if (entry := config.likelihood.t0) is not None:
         return f", with t0 fixed at {entry.set.rpartition('/')[2]}"
-    return ", with t0 iterated" if config.likelihood.definition == "t0" else ""
+    if config.likelihood.definition != "t0":
+        return ""
+    return ", with t0 iterated" if fitted else ", with these predictions as t0"
+
+
+def weight_notes(weights: Mapping[str, float], key: str) -> list[str]:
+    """A line for the ``weights`` of data sets that are not 1, if any. ``key`` is the setting that gave them."""
+    listed = [f"{name} times {weight:g}" for name, weight in weights.items() if weight != 1]
+    return [f"WEIGHTED chi2, by {key}: {', '.join(listed)}"] if listed else []
 
 
 def _dis(order: str, heavy_quarks: str) -> str:
@@ -69,13 +77,16 @@ def _kinds(theory: Theory, config: Config) -> Iterator[str]:
 def approximations(config: Config, observables: bool = False, fitted: bool = True) -> list[str]:
     """Those of the fit and, if asked, of the observables. Without ``fitted`` the PDFs at Q0 are another's."""
     theory, form = config.theory, config.parametrisation
+    of_the_form = [
+        "At Q0: s = sbar, and no intrinsic charm or bottom",
+        f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with {_priors(config)}",
+    ]
     notes = [
         f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, "
         f"alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
         f"{theory.mc:g} and {theory.mb:g} GeV, at most five flavours, no QED",
-        *(["At Q0: s = sbar, and no intrinsic charm or bottom"] if fitted else []),
-        f"Parametrisation: {form.form}, {'' if form.positivity else 'not '}kept positive at Q0, with {_priors(config)}",
-        f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config)}; "
+        *(of_the_form if fitted else []),
+        f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config, fitted)}; "
         "no theory uncertainties beyond those in the data",
     ]
     used: dict[str, tuple[str, object]] = {
@@ -94,8 +105,14 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
         f"{kind} ({', '.join(names) if len(names) <= 3 else f'{len(names)} entries'})"
         for kind, names in kinds.items()
     ]
+    notes += weight_notes({name: one.weight for name, one in config.datasets.items()}, "the sets' own weight")
     if pseudo := pseudodata_sets(config):
         notes.append(f"PSEUDO-DATA, not measurements: {', '.join(pseudo)}")
     if config.compute_truth.external:
         notes.append("The truth comes from an outside program, with its own approximations")
     return notes
+
+
+def scan_approximations(config: Config) -> list[str]:
+    """Those of scans, which alone are subject to ``lm_scan.weights``."""
+    return approximations(config, observables=True) + weight_notes(config.lm_scan.weights, "lm_scan.weights")

@@ -13,7 +13,7 @@ from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
 from pdfscan.inference.pool import Pool
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.likelihood.total import Likelihood
+from pdfscan.likelihood.total import TOTAL, Likelihood
 from pdfscan.stages.artifacts import Artifact
 from pdfscan.stages.config import Config
 from pdfscan.stages.formulas import Formulas
@@ -23,6 +23,10 @@ from pdfscan.stages.trained import Trained
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Formula
 from pdfscan.theory.observables import Observables
+
+#: With other weights, fits also start from this many of the pool's far points, those of lowest chi2.
+#: Several scans may end at one point, so two far points count as one if their chi2 is closer than the second number.
+_FAR_STARTS, _SAME_CHI2 = 3, 0.1
 
 
 class Fitted:
@@ -72,12 +76,22 @@ class Fitted:
         return Pool(**stored | {"minima_rise": stored["minima_rise"] * (not self._reweighted)})
 
     def minima(self, likelihood: Likelihood, start: Tensor) -> tuple[Tensor, Tensor]:
-        """Each variant's lowest minimum (variant, par), from ``start`` and the pool's, and whether there is one."""
+        """Each variant's lowest minimum (variant, par), and whether there is one.
+
+        Fits begin at ``start``, and at the pool's minima and far points. The latter find valleys that only
+        open when a set is removed: they lie where that set stopped a scan, and have a low chi2 without it.
+        """
         count = len(likelihood.data.points)
-        starts = start[None] if self.pool is None else torch.cat([start[None], self.pool.minima])
-        found = fit(likelihood, starts.repeat_interleave(count, 0), torch.arange(count).repeat(len(starts)))
+        variants, starts = torch.arange(count), start.expand(1, count, -1)
+        if (pool := self.pool) is not None:
+            chi2 = likelihood.breakdown(pool.far.repeat_interleave(count, 0), variants.repeat(len(pool.far)))
+            height, order = chi2[:, TOTAL].view(len(pool.far), count).sort(0)
+            height[1:][height.diff(dim=0) < _SAME_CHI2] = torch.inf
+            lowest = order.gather(0, height.argsort(0)[:_FAR_STARTS])
+            starts = torch.cat([starts, pool.minima[:, None].expand(-1, count, -1), pool.far[lowest]])
+        found = fit(likelihood, starts.flatten(0, 1), variants.repeat(len(starts)))
         values = torch.where(found.converged, found.value, torch.inf).view(-1, count)
-        rows = values.argmin(0) * count + torch.arange(count)
+        rows = values.argmin(0) * count + variants
         return found.parameters[rows], found.converged[rows]
 
     @cached_property

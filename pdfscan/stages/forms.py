@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from torch import Tensor
 
@@ -72,6 +73,16 @@ def _require_known(key: str, names: object, declaration: Declaration) -> None:
         raise InputError(f"{key}: no parameter '{unknown[0]}'; this form has {', '.join(declaration.start)}")
 
 
+def _require_one_role(config: Config) -> None:
+    """Refuse a parameter that is under two of ``fixed``, ``tied`` and ``free``, since one would be ignored."""
+    for first, second in combinations(("fixed", "tied", "free"), 2):
+        for name in getattr(config.parametrisation, first):
+            if name in getattr(config.parametrisation, second):
+                raise InputError(
+                    f"'{name}' is both {first} and {second}; '{first}: {{{name}: null}}' removes an inherited entry"
+                )
+
+
 def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None) -> FormWithPriors:
     """The configured form or, given ``metamorphs``, a candidate that takes over what applies to it."""
     settings = config.parametrisation
@@ -82,6 +93,7 @@ def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None
             for key in ("start", "fixed", "tied", "free", "limits"):
                 _require_known(key, getattr(settings, key), plain)
             _require_known("priors.parameters", priors.parameters, plain)
+            _require_one_role(config)
         known = set(plain.start)
         released = {*settings.free, *settings.tied, *settings.fixed}
         fixed = {name: value for name, value in plain.fixed.items() if name not in released}
@@ -93,6 +105,10 @@ def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None
             for name, other in settings.tied.items()
             if metamorphs is None or {name, other} <= known
         }
+        if metamorphs is None and (lost := [name for name in priors.parameters if name in tied]):
+            raise InputError(
+                f"priors.parameters: '{lost[0]}' is tied to '{tied[lost[0]]}'; put the prior there, or untie it"
+            )
         bounds = {
             f"{name} {side} {limit:g}": Affine({name: sign}, -sign * limit)
             for name, limits in settings.limits.items()

@@ -12,7 +12,7 @@ from pdfscan.ensembles.lhapdf_write import write_set
 from pdfscan.errors import InputError
 from pdfscan.report import scan_plots, survey_plots
 from pdfscan.stages import scan_tables, scans, surveys
-from pdfscan.stages.approximations import approximations
+from pdfscan.stages.approximations import scan_approximations, weight_notes
 from pdfscan.stages.fitted import Fitted
 from pdfscan.stages.hessian import hessian_set
 from pdfscan.stages.pipeline import Job
@@ -67,6 +67,9 @@ def _export(job: Job, fitted: Fitted, name: str, scan: dict[str, Any]) -> str:
         return ""
     ends = tensor([[scan[side]["parameters"][key] for key in form.names] for side in ("upper", "lower")])
     description = f"the best fit, then the upper and the lower end of the scan of '{name}' alone"
+    description += "".join(
+        f" ({note})" for note in weight_notes(job.config.lm_scan.weights, "lm_scan.weights")
+    )
     pdf_set = hessian_set(
         fitted.problem,
         form,
@@ -121,5 +124,5 @@ def run(job: Job) -> dict[str, Any]:
         "lower_minimum": min(filter(None, minima), key=lambda one: one["delta_chi2"], default=None),
         "seconds": seconds,
         "warnings": tolerance.warnings,
-        "approximations": approximations(job.config, observables=True),
+        "approximations": scan_approximations(job.config),
     }

@@ -25,7 +25,7 @@ from pdfscan.stages.config import Config
 from pdfscan.stages.config.known_theory import check_predictable
 from pdfscan.stages.config.references import plain
 from pdfscan.stages.pdf_sets import load_set
-from pdfscan.stages.pseudodata import pseudodata
+from pdfscan.stages.pseudodata import pseudodata, with_known_errors
 from pdfscan.stages.theory_tables import Built, TableBuilder
 from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory.model import Components, Operation, Predictor, exact_components
@@ -147,8 +147,10 @@ class Problem:
                 f"datasets.{name}.pseudodata" if self.config.datasets[name].pseudodata else "pseudodata"
             ):
                 form = forms.changed_form(self.config, self.form, self.real_data_fit, settings.parameters)
-                theory = self.predictor(form.mixing, [built]).predictions(form.at_start())
-                found[name] = pseudodata(name, settings, real, array(theory.value[0]), built.widths)
+                theory = array(self.predictor(form.mixing, [built]).predictions(form.at_start()).value[0])
+                found[name] = pseudodata(name, settings, real, theory, built.widths)
+                if self.config.likelihood.definition == "xfitter":
+                    found[name] = with_known_errors(found[name], theory)
         return found
 
     @property

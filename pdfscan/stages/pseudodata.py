@@ -15,6 +15,21 @@ def _normals(seed: int, name: str, count: int) -> np.ndarray:
     return np.random.default_rng([seed, zlib.crc32(name.encode())]).standard_normal(count)
 
 
+def with_known_errors(data: Measurement, theory: np.ndarray) -> Measurement:
+    """Pseudo-data whose uncorrelated errors are held at their size at ``theory``, which they were drawn with.
+
+    xFitter's chi2 otherwise scales their variance with T / D and adds ln(T / D). That logarithm has a slope at
+    T = D, and would pull a fit away from the very PDFs that the pseudo-data were made from.
+    """
+    own = data.shared == ""
+    return replace(
+        data,
+        errors=np.where(own, data.errors_at(theory), data.errors),
+        multiplicative=data.multiplicative & ~own,
+        scaling=np.where(own, "constant", data.scaling),
+    )
+
+
 def pseudodata(
     name: str, settings: Pseudodata, real: Measurement | None, theory: np.ndarray, widths: np.ndarray
 ) -> Measurement:

@@ -107,7 +107,11 @@ def scan(
     ends = find_ends(scanner, observables, rays, fitted.pool)
     fractions = tensor(np.arange(1, side + 1) / max(side - 0.75, 1))
     profile = profiles.profile(scanner, observables, rays, ends, fitted.pool, fractions)
-    hessian = hessian_intervals(fitted, observables, tolerance).T.tolist()
+    # A Hessian end has no value if the observable has none on an eigenvector set, as a logarithm may not.
+    hessian = [
+        [value if np.isfinite(value) else None for value in own]
+        for own in hessian_intervals(fitted, observables, tolerance).T.tolist()
+    ]
     checked = [_is_checked(fitted, formula) for formula in formulas.values() for _ in range(2)]
     described = describe_ends(fitted, judge(fitted, scanner, observables, rays, ends), checked)
     table = array(torch.cat([profile.values, profile.penalty[:, None], profile.change], 1)).reshape(

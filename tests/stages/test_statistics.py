@@ -170,6 +170,58 @@ def test_pseudodata_without_noise_leave_the_fit_where_it_is(small_run, tmp_path)
     assert closure.parameters == pytest.approx(fit_of(tmp_path / "real", NO_PRIORS).parameters, abs=2e-3)
 
 
+def test_pseudodata_without_noise_are_fitted_exactly_under_xfitters_chi2(tmp_path):
+    """Its logarithm must not pull the fit away from the PDFs that made the data."""
+    settings = {"likelihood.definition": "xfitter"} | NO_PRIORS
+    closure = fit_of(tmp_path / "closure", settings | {"pseudodata.fluctuate": False})
+    assert closure.parameters == pytest.approx(fit_of(tmp_path / "real", settings).parameters, abs=2e-3)
+    assert closure.chi2()["total"] == pytest.approx(0, abs=1e-3)
+    shown = cli(
+        "scan", SMALL, "up", "--run-dir", tmp_path / "closure",
+        *options(settings | {"pseudodata.fluctuate": False, "lm_scan.likelihood": "exact"}),
+    )  # fmt: skip
+    assert "PSEUDO-DATA" in shown
+
+
+def test_a_weight_of_zero_finds_the_minimum_of_the_fit_without_that_set(ct18, tmp_path):
+    """Without NMC a second valley opens, 0.3 below the one that the full fit lies in."""
+    t0 = {"likelihood.t0": "CT18NNLO"}
+    without = fit_of(tmp_path / "without", t0 | {f"datasets.{NMC}": None})
+    weighted = fit_of(tmp_path / "weighted", t0 | {f"lm_scan.weights.{NMC}": 0})
+    assert weighted.chi2()["total"] == pytest.approx(without.chi2()["total"], abs=1e-3)
+    assert weighted.values("d_over_u") == pytest.approx(without.values("d_over_u"), abs=1e-3)
+
+
+def test_weights_are_named_wherever_they_count(run_copy, tmp_path):
+    settings = options({f"lm_scan.weights.{NMC}": 2, "lm_scan.export": "up", "lm_scan.plots": 0})
+    note = f"WEIGHTED chi2, by lm_scan.weights: {NMC} times 2"
+    assert note in cli("scan", SMALL, "up", "--run-dir", run_copy, *settings)
+    assert note in cli("lm-scan", SMALL, "--run-dir", run_copy, *settings)
+    assert note in (run_copy / "lm-scan/current/ends_up/ends_up.info").read_text()
+    assert "WEIGHTED" not in cli("hessian", SMALL, "--run-dir", run_copy, *settings)
+    own = options({f"datasets.{NMC}.weight": 3})
+    assert f"{NMC} times 3" in cli("sample", SMALL, "--run-dir", tmp_path / "own", *own)
+
+
+def test_predict_claims_neither_the_form_nor_its_priors(ct18):
+    notes = " ".join(pdfscan.predict(SMALL, "CT18NNLO")["approximations"])
+    assert "with these predictions as t0" in notes
+    assert "priors" not in notes and "iterated" not in notes
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tied.g_a1": "uv_a1"}, "'g_a1' is both fixed and tied"),
+        ({"free": ["g_a1"]}, "'g_a1' is both fixed and free"),
+        ({"priors.parameters.dv_a1": {"centre": 0.3, "width": 0.01}}, "'dv_a1' is tied to 'uv_a1'"),
+    ],
+)
+def test_a_setting_on_a_parameter_is_never_overruled_silently(tmp_path, settings, message):
+    settings = {f"parametrisation.{key}": value for key, value in settings.items()}
+    assert message in cli("sample", SMALL, "--run-dir", tmp_path, *options(settings), status=2)
+
+
 @pytest.mark.parametrize("zeros", [["ubar_a8"], ["ubar_a8", "ubar_a7", "ubar_a6"]])
 def test_a_shape_that_only_touches_zero_is_accepted(tmp_path, zeros):
     settings = {f"parametrisation.fixed.{name}": 0 for name in zeros} | {"hessian.likelihood": "exact"}
@@ -202,6 +254,11 @@ def test_a_logarithm_that_may_diverge_is_scanned(small_run):
     scan = fit.scan(f"log(u - {shift})", x=0.5, q=10)
     assert scan["upper"]["value"] == pytest.approx(np.log(up["upper"]["value"] - shift), abs=2e-3)
     assert scan["lower"]["status"] == "unbounded"
+    # Some eigenvector sets lie beyond the singularity, so there is no Hessian interval.
+    assert scan["hessian"] == {"lower": None, "upper": None}
+    assert "lower end unbounded" in cli(
+        "scan", SMALL, f"log(u - {shift})", "--x", 0.5, "--q", 10, "--run-dir", small_run
+    )
     assert "not finite at the best fit" in cli(
         "scan", SMALL, "log(u - 9)", "--x", 0.5, "--q", 10, "--run-dir", small_run, status=2
     )
