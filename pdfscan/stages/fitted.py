@@ -27,6 +27,8 @@ from pdfscan.theory.observables import Observables
 #: With other weights, fits also start from this many of the pool's far points, those of lowest chi2.
 #: Several scans may end at one point, so two far points count as one if their chi2 is closer than the second number.
 _FAR_STARTS, _SAME_CHI2 = 3, 0.1
+#: The fit from the old minimum is kept unless another is lower by this, so that a flat direction stays where it was.
+_WORTH_MOVING = 1e-3
 
 
 class Fitted:
@@ -91,6 +93,7 @@ class Fitted:
             starts = torch.cat([starts, pool.minima[:, None].expand(-1, count, -1), pool.far[lowest]])
         found = fit(likelihood, starts.flatten(0, 1), variants.repeat(len(starts)))
         values = torch.where(found.converged, found.value, torch.inf).view(-1, count)
+        values[0] -= _WORTH_MOVING
         rows = values.argmin(0) * count + variants
         return found.parameters[rows], found.converged[rows]
 

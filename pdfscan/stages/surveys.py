@@ -70,7 +70,7 @@ def bands(fitted: Fitted, settings: Bands) -> dict[str, Any]:
             rescaled[pdf_set.name] = pdf_set.confidence
     for name in settings.ends_of:
         pulled = fitted.observables([fitted.formulas.single(name)])
-        own = scans.intervals(fitted, fitted.scanner(fitted.tolerance()), pulled).ends
+        own = scans.intervals(fitted, scanner, pulled).ends
         own = own.take(own.has_value)
         for value, curve in zip(
             own.values[:, 0].tolist(), array(scanner.values(observables, own.parameters))

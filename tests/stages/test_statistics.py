@@ -44,6 +44,14 @@ def test_every_way_to_ask_for_68_per_cent_gives_one_interval(run_copy, tmp_path)
         assert both_methods(other) == pytest.approx(both_methods(narrow), abs=1e-3 * np.ptp(ends(narrow)))
 
 
+def test_the_ends_drawn_in_a_band_are_at_the_bands_level(run_copy):
+    band = {"flavours": "u", "points": 2, "confidence": 68, "ends_of": "up"}
+    cli("lm-scan", SMALL, "--run-dir", run_copy, *options({"lm_scan.bands": band, "lm_scan.observables": []}))
+    stored = (run_copy / "lm-scan/current/bands.json").read_text()
+    for end in ends(pdfscan.load(SMALL, run_copy).scan("up", confidence=68)):
+        assert f"up = {end:.3g}" in stored
+
+
 def test_bands_at_68_per_cent_equal_a_scan_at_that_tolerance(run_copy):
     bands = {"flavours": "d", "q": 10, "x_min": 0.1, "x_max": 0.6, "points": 2, "confidence": 68}
     cli(
