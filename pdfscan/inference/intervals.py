@@ -1,8 +1,8 @@
 """The ends of intervals on the global profile."""
 
-from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.lagrange import PRECISION, Scanner
 from pdfscan.inference.pool import Pool
-from pdfscan.inference.rays import FAILED, Ends, Rays
+from pdfscan.inference.rays import FAILED, UNBOUNDED, Ends, Rays
 from pdfscan.inference.valleys import follow_lowest_valleys
 from pdfscan.theory.observables import Observables
 
@@ -19,11 +19,20 @@ def find_ends(
     if len(rows := ((ends.status == FAILED) & ~ends.jump | (vanished & (not positive))).nonzero()[:, 0]):
         own = rays.take(rows)
         other_rays = scanner.rays(observables, own.which, own.direction, own.variant, retry=True)
-        other = scanner.cross(observables, other_rays)[0]
+        other, other_vanished = scanner.cross(observables, other_rays)
         crossed_zero = (other.values * ends.values[rows] < 0).any(1)
         better = ((other.status != FAILED) | other.jump) & (crossed_zero | ~vanished[rows])
+        # A signed observable that runs to zero in logarithmic coordinates has not met a limit.
+        better &= ~other_vanished
         rays.put(rows[better], other_rays.take(better))
         ends.put(rows[better], other.take(better))
         vanished[rows[better]] = False
+    if len(rows := ((ends.status == FAILED) & ~ends.jump).nonzero()[:, 0]):
+        # Along a parameter that nothing constrains, a fit never reaches its anchor.
+        own = rays.take(rows)
+        far = scanner.describe(observables, own, ends.t[rows], scanner.far_out(observables, own))
+        free = scanner.measure(far.change, own.variant).abs() < PRECISION * scanner.tolerance.delta_chi2
+        far.status[:] = UNBOUNDED
+        ends.put(rows[free], far.take(free))
     follow_lowest_valleys(scanner, observables, rays, ends, pool, (~vanished).nonzero()[:, 0])
     return ends

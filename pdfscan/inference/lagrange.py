@@ -39,7 +39,7 @@ _ROUGH = 30.0
 #: Two fits lie in one valley, and are one point to their precision, if their ``Scanner.distance`` is below these.
 _SAME_VALLEY, _SAME_POINT = 0.06, 0.02
 #: A surrogate that is off by less than this share of the tolerance has still led a fit close to its goal.
-_STILL_A_GUIDE = 0.1
+STILL_A_GUIDE = 0.1
 _ITERATIONS = 15
 
 
@@ -155,13 +155,11 @@ class Scanner:
         """
         found = self.pull(0, observables, rays, t, start, iterations=iterations)
         if self.final:
-            error = self.change(self.final, found.parameters, rays.variant) - self.change(
-                0, found.parameters, rays.variant
-            )
+            error = self.surrogate_error(found.parameters, rays.variant)
             found.value.add_(error[:, TOTAL] + (self.best[-1] - self.best[0])[rays.variant, TOTAL])
             size = error.abs().amax(1) / self.tolerance.delta_chi2
             if len(rows := (~(size < self._accuracy)).nonzero()[:, 0]):
-                start = torch.where((size < _STILL_A_GUIDE)[:, None], found.parameters, start)[rows]
+                start = torch.where((size < STILL_A_GUIDE)[:, None], found.parameters, start)[rows]
                 again = self.pull(
                     self.final, observables, rays.take(rows), t[rows], start, iterations=iterations
                 )
@@ -186,6 +184,10 @@ class Scanner:
             if lowest < self.lowest[0]:
                 self.lowest = (float(lowest), parameters[row].clone())
         return change
+
+    def surrogate_error(self, parameters: Tensor, variant: Tensor) -> Tensor:
+        """The ``change`` on the final likelihood less that on the first."""
+        return self.change(self.final, parameters, variant) - self.change(0, parameters, variant)
 
     def measure(self, change: Tensor, variant: Tensor) -> Tensor:
         """What is compared with the tolerance, such as Delta chi2 + P, for a ``change`` of the final likelihood."""
@@ -256,6 +258,12 @@ class Scanner:
         penalty = self.tolerance.penalty(self.best[-1][rays.variant], change, self.points[rays.variant])
         values, status = self.values(observables, parameters, rays.which), indices([OK] * len(t))
         return Ends(t, parameters, values, change, penalty, status, parameters.clone(), status != OK)
+
+    def far_out(self, observables: Observables, rays: Rays) -> Tensor:
+        """Points (row, par) RUNAWAY units of the parameters away, in the direction in which each ray starts."""
+        u = rays.coordinates(observables(self.form.at(Jet.variables(self.origins[rays.variant])), rays.which))
+        step = torch.cholesky_solve(u.slope @ rays.direction[:, :, None], self._roots[rays.variant])[:, :, 0]
+        return self.origins[rays.variant] + RUNAWAY * step / step.abs().amax(1, keepdim=True)
 
     def _steepening(self, observables: Observables, rays: Rays, parameters: Tensor) -> Tensor:
         """How many times faster (row,) the observables change at ``parameters`` than at the minimum."""

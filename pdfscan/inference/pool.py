@@ -22,9 +22,9 @@ from pdfscan.theory.observables import Observables
 _RESTARTS, _APART = 2, 0.4
 #: A far point is no use unless it has moved the first share of the way to an end, and counts at most the second.
 _LEAST_SHARE, _MOST_SHARE = 0.3, 1.2
-#: A minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own.
-#: For 449 random ends of the global fit, no valley that proved lower had been guessed above 1.3.
-_MINIMUM_PROMISE, _FAR_PROMISE = 1.45, 1.6
+#: A minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own. For a
+#: thousand random ends of the global fit, no valley that proved lower had been guessed above 1.3 and 2.
+_MINIMUM_PROMISE, _FAR_PROMISE = 1.45, 4.0
 #: Far points need only be roughly at the tolerance. Paths that take more moves are used as far as they got.
 _ACCURACY, _MOVES = 0.3, 4
 #: How many far points are released to find minima, and how many minima are kept.
@@ -63,19 +63,23 @@ class Pool:
         scale = ends.change[:, TOTAL] / around_best
         return (self.minima_rise + torch.stack(others, 1) * scale[:, None]).nan_to_num(0)
 
-    def starts(
+    def minimum_starts(
         self, scanner: Scanner, observables: Observables, rays: Rays, ends: Ends
     ) -> tuple[Tensor, Tensor]:
-        """The points to refit ``ends`` from: each one's row of ``ends`` (start,), and its parameters (start, par).
+        """The minima to refit ``ends`` from: each one's row of ``ends`` (start,), and its parameters (start, par)."""
+        guess = self._from_minima(scanner, observables, rays, ends)
+        rows, minimum = (guess < _MINIMUM_PROMISE * ends.change[:, TOTAL, None]).nonzero().T
+        return rows, self.minima[minimum]
 
-        Only points whose valley may reach the end's X below it are taken. A far point that has moved the share s of
-        the way would get there at Delta chi2 / s^2, if its valley were a parabola; the lowest by that are tried.
+    def far_starts(
+        self, scanner: Scanner, observables: Observables, rays: Rays, ends: Ends
+    ) -> tuple[Tensor, Tensor]:
+        """The same for far points.
+
+        One that has moved the share s of the way to the end's X would get there at Delta chi2 / s^2, if its valley
+        were a parabola. The lowest by that guess are tried.
         """
-        own = ends.change[:, TOTAL, None]
-        row, minimum = (
-            (self._from_minima(scanner, observables, rays, ends) < _MINIMUM_PROMISE * own).nonzero().T
-        )
-        rows, starts, last = [row], [self.minima[minimum]], ends.parameters
+        own, rows, starts, last = ends.change[:, TOTAL, None], [], [], ends.parameters
         goal = rays.coordinates(Jet(ends.values)).value
         values = scanner.values(observables, self.far)[:, rays.which]
         moved = ((values / rays.scale).asinh() - rays.centre).transpose(0, 1) @ rays.whiten
@@ -96,7 +100,9 @@ def make_pool(likelihood: Likelihood, best: Tensor, delta_chi2: float, observabl
     scanner = Scanner([likelihood], best[None], Tolerance("fixed", delta_chi2, 90), _ACCURACY, _MOVES)
     ends = scanner.cross(observables, scanner.both_sides(observables))[0]
     rise = ends.change[:, TOTAL]
-    far, rise = ends.parameters[rise.isfinite()], rise[rise.isfinite()]
+    # Paths that no free parameter can follow stay at the best fit. It is kept once, so that the pool is never empty.
+    kept_far = rise.isfinite() & scanner.apart(ends.parameters, best)
+    far, rise = torch.cat([best[None], ends.parameters[kept_far]]), torch.cat([zeros(1), rise[kept_far]])
     # Most far points lie in the best fit's own valley. Those beyond a ridge show it by a rise that is no parabola.
     halfway = scanner.change(0, (far + best) / 2, torch.zeros_like(rise).long())[:, TOTAL]
     curved = (halfway / rise).nan_to_num(torch.inf).argsort(descending=True)[:_RELEASED]

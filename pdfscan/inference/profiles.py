@@ -51,9 +51,7 @@ def _points(scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, 
     parameters, converged = solution.parameters, solution.converged
     if scanner.final:
         # A side is refitted unless the surrogate has every data set right at all of its points.
-        errors = scanner.change(scanner.final, parameters, own.variant) - scanner.change(
-            0, parameters, own.variant
-        )
+        errors = scanner.surrogate_error(parameters, own.variant)
         agrees = converged & (errors.abs().amax(1) < PRECISION * scanner.tolerance.delta_chi2)
         if len(off := (~agrees.view(len(ends.t), -1).all(1))[rows].nonzero()[:, 0]):
             refit = scanner.pull(scanner.final, observables, own.take(off), t[off], parameters[off])

@@ -3,7 +3,8 @@
 A profile is the *global* minimum of chi2 at fixed X. Following the valley that starts at the best fit is not
 enough: a ratio such as u / ubar can often be lowered in two ways, and the way that costs more at first may be the
 cheaper one further out. Each end is therefore refitted from points of a pool (``pool.py``) that already lie in
-other valleys. These fits use the final likelihood, since a surrogate is not trained there and can be far off.
+other valleys, and from its mirror image. The final likelihood decides, since a surrogate is not trained in those
+valleys and can be far off.
 
 Where a refit is lower, the profile passes from the inner valley to the outer one at the X where their chi2 are
 equal. Delta chi2 is continuous there, but the data sets share it differently, so the penalty jumps. If it jumps
@@ -16,20 +17,23 @@ import torch
 from torch import Tensor
 
 from pdfscan.inference import crossing
-from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.lagrange import STILL_A_GUIDE, Scanner
+from pdfscan.inference.minimise import Solution
 from pdfscan.inference.pool import Pool
 from pdfscan.inference.rays import AT_LIMIT, FAILED, UNBOUNDED, Ends, Rays
 from pdfscan.jet import Jet
-from pdfscan.likelihood.total import WALLS
+from pdfscan.likelihood.total import TOTAL, WALLS
 from pdfscan.theory.observables import Observables
 
 #: A valley counts as lower if it is so by this share of the tolerance.
 LOWER = 1e-3
 #: One that is higher by less than this share is kept as the end's rival, since looser priors may favour it.
 _RIVAL = 0.15
-#: A fit from the pool is given up once it is this close to the end and not below it, or once a step promises less than
-#: this share of what it still lies above the end.
-_BACK, _HOPELESS = 0.2, 0.1
+#: A refit is given up once it is this close to the end and not below it, or once a step promises less than this
+#: share of what it still lies above the end.
+_BACK, _HOPELESS = 0.1, 0.1
+#: Differences below this share of the tolerance are too small to give up for.
+_CLOSE = 0.02
 #: The place where two valleys are equally low is found to this share of its distance from the best fit.
 _SWITCH_ACCURACY = 1e-3
 #: The most changes of valley along one profile, steps to find each, and Newton steps of a fit from the pool.
@@ -43,6 +47,49 @@ def _lowest_of_each(rows: Tensor, values: Tensor) -> Tensor:
     return order[torch.cat([torch.ones_like(rows[:1]), rows[order].diff()]) != 0]
 
 
+def _refit(
+    scanner: Scanner, level: int, observables: Observables, rays: Rays, ends: Ends, starts: Tensor
+) -> tuple[Solution, Tensor, Tensor]:
+    """Fits from ``starts`` with the springs of ``ends``, how far each lies above its end, and whether elsewhere.
+
+    Most slide back into the end's own valley or level off far above it, and are given up as soon as that shows.
+    """
+    goal = scanner.with_spring(rays, ends) + (scanner.best[level] - scanner.best[-1])[rays.variant, TOTAL]
+    margin = _CLOSE * scanner.tolerance.delta_chi2
+
+    def back(parameters: Tensor, value: Tensor) -> Tensor:
+        return (scanner.distance(parameters, ends.parameters) < _BACK) & (value > goal)
+
+    def hopeless(parameters: Tensor, value: Tensor, promise: Tensor) -> Tensor:
+        return back(parameters, value) | (promise < _HOPELESS * (value - goal - margin))
+
+    found = scanner.pull(
+        level, observables, rays, ends.t, starts, iterations=_RESTART_ITERATIONS, give_up=hopeless
+    )
+    elsewhere = scanner.apart(found.parameters, ends.parameters) & ~back(found.parameters, found.value)
+    return found, found.value - goal, elsewhere
+
+
+def _far_starts(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None
+) -> tuple[Tensor, Tensor]:
+    """Starts from the far points of the pool and from each end's mirror image: their rows, and their parameters.
+
+    Few of them lead anywhere new, so a surrogate sorts them out first. Where it proves wrong, they stay as they are.
+    """
+    rows, starts = torch.arange(len(ends.t)), 2 * scanner.origins[rays.variant] - ends.parameters
+    if pool is not None:
+        rows, starts = map(torch.cat, zip((rows, starts), pool.far_starts(scanner, observables, rays, ends)))
+    if not scanner.final:
+        return rows, starts
+    own, level = rays.take(rows), scanner.tolerance.delta_chi2
+    found, excess, elsewhere = _refit(scanner, 0, observables, own, ends.take(rows), starts)
+    error = scanner.surrogate_error(found.parameters, own.variant)[:, TOTAL].abs()
+    trusted = error < STILL_A_GUIDE * level
+    keep = ~trusted | (elsewhere & (excess < _CLOSE * level + 2 * error))
+    return rows[keep], torch.where(trusted[:, None], found.parameters, starts)[keep]
+
+
 def _lower_valleys(
     scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None
 ) -> Tensor:
@@ -54,36 +101,20 @@ def _lower_valleys(
     level, lower = scanner.tolerance.delta_chi2, torch.zeros_like(ends.jump)
     # The two sides of a jump are equally low by construction. Only a third valley can change it.
     settled = ends.jump & ends.has_value
-    rows = (scanner.apart(ends.rival, ends.parameters) & ~settled).nonzero()[:, 0]
-    starts = ends.rival[rows]
+    known = (scanner.apart(ends.rival, ends.parameters) & ~settled).nonzero()[:, 0]
+    groups = [(known, ends.rival[known]), _far_starts(scanner, observables, rays, ends, pool)]
     if pool is not None:
-        rows, starts = map(torch.cat, zip((rows, starts), pool.starts(scanner, observables, rays, ends)))
+        groups.append(pool.minimum_starts(scanner, observables, rays, ends))
+    rows, starts = map(torch.cat, zip(*groups))
     if not len(rows):
         return lower
     own = rays.take(rows)
-    goal = scanner.with_spring(own, ends.take(rows))
-
-    def hopeless(parameters: Tensor, value: Tensor, promise: Tensor) -> Tensor:
-        """Most fits slide back into the end's own valley, or level off far above it."""
-        back = (scanner.distance(parameters, ends.parameters[rows]) < _BACK) & (value > goal)
-        return back | (promise < _HOPELESS * (value - goal))
-
-    found = scanner.pull(
-        scanner.final,
-        observables,
-        own,
-        ends.t[rows],
-        starts,
-        iterations=_RESTART_ITERATIONS,
-        give_up=hopeless,
-    )
-    distance = scanner.distance(found.parameters, ends.parameters[rows])
-    new = scanner.apart(found.parameters, ends.parameters[rows]) & ((distance > _BACK) | (found.value < goal))
+    found, excess, new = _refit(scanner, scanner.final, observables, own, ends.take(rows), starts)
     new &= ~settled[rows] | scanner.apart(found.parameters, ends.rival[rows])
     # Bounds are steep walls. A valley that reaches this X only by pressing into one has ended before it.
     pressure = scanner.change(scanner.final, found.parameters, own.variant)[:, WALLS]
     new &= pressure < 2 * crossing.AT_LIMIT * level
-    excess = torch.where(new, (found.value - goal) / level, torch.inf)
+    excess = torch.where(new, excess / level, torch.inf)
     best = _lowest_of_each(rows, excess)
     best = best[excess[best] < torch.where(ends.jump[rows[best]], -LOWER, _RIVAL)]
     ends.rival[rows[best]], lower[rows[best]] = found.parameters[best], excess[best] < -LOWER
