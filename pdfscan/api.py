@@ -9,6 +9,7 @@ import numpy as np
 
 from pdfscan.errors import InputError
 from pdfscan.partons import flavours
+from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.stages.artifacts import Artifact
 from pdfscan.stages.config.load import validate_observable
 from pdfscan.stages.config.references import require_files
@@ -219,10 +220,8 @@ class Fit:
 
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        draw_scan(
-            path.with_suffix("") if path.suffix in (".png", ".pdf") else path,
-            scan,
-        )
+        with marking_pseudodata(bool(self._pipeline.config.pseudodata_sets)):
+            draw_scan(path.with_suffix("") if path.suffix in (".png", ".pdf") else path, scan)
 
 
 def load(

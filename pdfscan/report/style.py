@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pdfscan.report.stamp import STAMP
+
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
     "#0072B2",
@@ -73,6 +75,8 @@ def figure(
         axes = [canvas.add_subplot(rows, columns, k + 1) for k in range(panels)]
         if title:
             canvas.suptitle(title)
+        if stamp := STAMP.get():
+            canvas.supxlabel(stamp, x=0.99, ha="right", fontsize=8, color=RED)
         yield axes
         canvas.savefig(f"{path}.png", dpi=140)
         if pdf:

@@ -48,7 +48,7 @@ def remarks(scan: dict[str, Any]) -> str:
     for side in _SIDES:
         end = scan[side]
         flags = {
-            "at a physical limit": end["status"] == "at_limit",
+            "at a bound, or at zero": end["status"] == "at_limit",
             "at a jump between two valleys": end.get("jump"),
             "set by the priors": end["prior_dominated"] and end["value"] is not None,
             "outside the training region": end.get("outside_training_region"),

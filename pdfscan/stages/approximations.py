@@ -21,10 +21,6 @@ _DEFINITIONS = {
 }
 
 
-def pseudodata_sets(config: Config) -> list[str]:
-    return [name for name, dataset in config.datasets.items() if dataset.pseudodata or config.pseudodata]
-
-
 def _priors(config: Config) -> str:
     priors = config.parametrisation.priors
     own = f"priors of their own on {', '.join(priors.parameters)}" if priors and priors.parameters else ""
@@ -106,7 +102,7 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
         for kind, names in kinds.items()
     ]
     notes += weight_notes({name: one.weight for name, one in config.datasets.items()}, "the sets' own weight")
-    if pseudo := pseudodata_sets(config):
+    if pseudo := config.pseudodata_sets:
         notes.append(f"PSEUDO-DATA, not measurements: {', '.join(pseudo)}")
     if config.compute_truth.external:
         notes.append("The truth comes from an outside program, with its own approximations")

@@ -8,7 +8,6 @@ import numpy as np
 from pdfscan.likelihood.shifts import shifted
 from pdfscan.likelihood.tolerance import gaussian_variable
 from pdfscan.likelihood.total import PRIORS, SETS, TOTAL, WALLS
-from pdfscan.stages.approximations import pseudodata_sets
 from pdfscan.stages.best_fit import BestFit
 from pdfscan.stages.problem import Problem
 from pdfscan.stages.tables_out import write_csv
@@ -19,7 +18,7 @@ _COLUMNS = ("data", "theory", "systematic_shift", "uncorrelated_error", "total_e
 
 
 def _write_points(problem: Problem, best: BestFit, folder: Path) -> None:
-    theory, pseudo = problem.predictions(best.parameters[None])[0], pseudodata_sets(problem.config)
+    theory, pseudo = problem.predictions(best.parameters[None])[0], problem.config.pseudodata_sets
     arrays, rows = {}, []
     for k, (name, one) in enumerate(problem.measurements.items()):
         own = theory[best.covariance.spans[k]]
@@ -38,7 +37,7 @@ def describe_fit(problem: Problem, best: BestFit, folder: Path) -> dict[str, Any
     """Write data against theory, and return the ``best_fit`` entry of the summary."""
     _write_points(problem, best, folder)
     chi2, points = best.likelihood.breakdown(best.parameters[None])[0], best.likelihood.points(None)[0]
-    significances, pseudo = gaussian_variable(chi2[SETS], tensor(points)), pseudodata_sets(problem.config)
+    significances, pseudo = gaussian_variable(chi2[SETS], tensor(points)), problem.config.pseudodata_sets
     sets = zip(problem.names, chi2[SETS].tolist(), points.tolist(), significances.tolist())
     return {
         "chi2": float(chi2[TOTAL]),

@@ -75,6 +75,10 @@ def _require_known(key: str, names: object, declaration: Declaration) -> None:
 
 def _require_one_role(config: Config) -> None:
     """Refuse a parameter that is under two of ``fixed``, ``tied`` and ``free``, since one would be ignored."""
+    settings = config.parametrisation
+    for name, parameter in config.theory_parameters.items():
+        if parameter.fixed is not None and name in (*settings.fixed, *settings.tied, *settings.free):
+            raise InputError(f"'{name}' is fixed under theory_parameters already")
     for first, second in combinations(("fixed", "tied", "free"), 2):
         for name in getattr(config.parametrisation, first):
             if name in getattr(config.parametrisation, second):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdfscan.errors import InputError
 from pdfscan.report import impact_plots, page
+from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.report.survey_plots import relative_widths
 from pdfscan.stages.artifacts import Artifact, Run
 from pdfscan.stages.config.references import is_run
@@ -158,7 +159,8 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[dict[st
         for name, one in result["scans"].items()
     ]
     write_csv(folder / "impact.csv", header, rows)
-    pictures = impact_plots.draw(folder, result)
+    with marking_pseudodata(bool(result["pseudodata"])):
+        pictures = impact_plots.draw(folder, result)
     with replacing(folder / "impact.html") as scratch:
         scratch.write_text(page.impact_page(result, pictures), encoding="utf-8")
     return result, folder

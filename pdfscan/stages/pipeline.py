@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pdfscan.errors import InputError, StageError
+from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.stages import scan_pictures
 from pdfscan.stages.artifacts import Artifact, Run
 from pdfscan.stages.config import Config, load_config
@@ -256,7 +257,7 @@ class Pipeline:
     ) -> tuple[dict[str, Any], float]:
         if work.is_stale():
             work.clear()
-        with self.machine.active():
+        with self.machine.active(), marking_pseudodata(bool(self.config.pseudodata_sets)):
             module = import_module(f"pdfscan.stages.{stage.replace('-', '_')}")
             start = time.perf_counter()
             return module.run(

@@ -12,7 +12,7 @@ import numpy as np
 from pdfscan.ensembles.evolved import SetState
 from pdfscan.errors import InputError, naming
 from pdfscan.jet import Jet
-from pdfscan.stages.approximations import approximations, pseudodata_sets
+from pdfscan.stages.approximations import approximations
 from pdfscan.stages.config import terms
 from pdfscan.stages.config.fit import PdfInput
 from pdfscan.stages.config.references import find, require_files
@@ -52,7 +52,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
     require_files(needed | {"observables": config.observables}, shlex.join(pipeline.arguments))
     problem = Problem(config)
     fixed = fixed_parameters(problem)
-    if pseudodata_sets(config):
+    if config.pseudodata_sets:
         problem.evolution.qcd.require_three_flavours()
     with naming("--pdf"):
         entry, member = _member(pdf)
@@ -86,7 +86,7 @@ def predict(pipeline: Pipeline, pdf: str) -> dict[str, Any]:
                 "points": len(theory[span]),
                 "predictions": theory[span].tolist(),
             }
-            result["datasets"][name]["pseudodata"] = name in pseudodata_sets(config)
+            result["datasets"][name]["pseudodata"] = name in config.pseudodata_sets
     formulas = Formulas(problem, config.all_observables, typical=(state, state.mixing))
     own_formulas = {
         name: formulas.all(name)

@@ -2,6 +2,7 @@
 
 import shutil
 
+from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.stages.artifacts import Artifact, Run
 from pdfscan.stages.config import Config
 from pdfscan.storage import slug
@@ -17,7 +18,7 @@ def with_more_plots(run: Run, artifact: Artifact, config: Config) -> Artifact:
     """A new version with the same results, since a version never changes once it is written."""
     from pdfscan.report.scan_plots import draw_scan
 
-    with run.draft("lm-scan") as draft:
+    with run.draft("lm-scan") as draft, marking_pseudodata(bool(config.pseudodata_sets)):
         shutil.copytree(artifact.folder, draft, dirs_exist_ok=True)
         (draft / "manifest.json").unlink()
         for name in lacking(artifact, config):

@@ -69,8 +69,8 @@ def test_ends_of_ratios_lie_in_the_lowest_valley(global_run):
     fitted = pdfscan.load("global", global_run)._fitted
     density, scanner = fitted.formulas.density, fitted.scanner(fitted.tolerance())
     observables = fitted.observables([Call("/", (density("u", 1.295, 0.06), density("ubar", 1.295, 0.06)))])
-    alone, searched = (intervals(scanner, observables, pool)[1] for pool in (None, fitted.pool))
-    print(alone.values, searched.values, scanner.values(observables, scanner.origins))
+    alone = scanner.cross(observables, scanner.both_sides(observables))[0]
+    searched = intervals(scanner, observables, fitted.pool)[1]
     assert searched.values[0, 0] < alone.values[0, 0] - 0.1 * searched.values.diff(dim=0)[0, 0]
     assert float(searched.change[0, 0] + searched.penalty[0]) == pytest.approx(100, abs=0.2)
 
@@ -84,7 +84,6 @@ def test_the_default_priors_do_not_set_the_bundled_intervals(global_run, tmp_pat
     flagged = set()
     for name, scan in summary(global_run, "lm-scan")["scans"].items():
         moves = np.abs(ends(looser[name]) - ends(scan)) / np.ptp(ends(scan))
-        print(name, moves)
         for side, move in zip(("lower", "upper"), moves):
             assert move < 0.05 or scan[side]["prior_dominated"], (name, side)
             flagged |= {name} if scan[side]["prior_dominated"] else set()

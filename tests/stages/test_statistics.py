@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from support import SMALL, cli, ends, options, summary
 
 import pdfscan
@@ -270,6 +271,32 @@ def test_a_logarithm_that_may_diverge_is_scanned(small_run):
     assert "not finite at the best fit" in cli(
         "scan", SMALL, "log(u - 9)", "--x", 0.5, "--q", 10, "--run-dir", small_run, status=2
     )
+
+
+def test_figures_are_marked_if_the_fit_has_pseudodata(tmp_path, monkeypatch):
+    texts = []
+    monkeypatch.setattr(Figure, "savefig", lambda canvas, *_, **__: texts.append(canvas.get_supxlabel()))
+    for name, settings in (("real", {}), ("closure", {"pseudodata.fluctuate": False})):
+        fit = fit_of(tmp_path / name, settings)
+        fit.plot(fit.scan("up", points=3), tmp_path / "up")
+    assert texts == ["", "", "with pseudo-data", "with pseudo-data"]
+
+
+def test_a_fixed_theory_parameter_cannot_be_set_twice(tmp_path):
+    settings = {"theory_parameters.c.fixed": 1, "parametrisation.fixed.c": 2}
+    assert "fixed under theory_parameters" in cli(
+        "sample", SMALL, "--run-dir", tmp_path, *options(settings), status=2
+    )
+
+
+def test_a_parameter_whose_only_set_is_removed_is_unbounded(tmp_path):
+    settings = {
+        "theory_parameters.c.datasets": {NMC: {"linear": 0.01}},
+        "lm_scan": {"likelihood": "exact", "removal": "c", "observables": []},
+    }
+    study = pdfscan.run(SMALL, tmp_path, settings, until="lm-scan").summary("lm-scan")["removal"]["c"]
+    assert [study["without"][NMC][side]["status"] for side in ("lower", "upper")] == ["unbounded"] * 2
+    assert study["lower"]["value"] < study["central"] < study["upper"]["value"]
 
 
 def test_a_set_without_uncorrelated_errors_is_not_shifted_onto_the_theory(tmp_path):

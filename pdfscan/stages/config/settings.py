@@ -255,6 +255,10 @@ class Config(Section):
         return bool(self.datasets) and not any(dataset.external for dataset in self.datasets.values())
 
     @property
+    def pseudodata_sets(self) -> list[str]:
+        return [name for name, dataset in self.datasets.items() if dataset.pseudodata or self.pseudodata]
+
+    @property
     def all_observables(self) -> dict[str, Any]:
         """The observables, and each theory parameter under its own name."""
         return {name: terms.Parameter(parameter=name) for name in self.theory_parameters} | self.observables
