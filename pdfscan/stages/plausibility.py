@@ -58,9 +58,12 @@ def _scale_causes(ratios: np.ndarray, widths: np.ndarray, dataset: Dataset) -> I
 
 
 def _findings(
-    data: Measurement, theory: np.ndarray, widths: np.ndarray, chi2: float, dataset: Dataset
+    data: Measurement, theory: np.ndarray, widths: np.ndarray, chi2: float, dataset: Dataset, squares: bool
 ) -> str:
-    """What is implausible about one set and why; empty if nothing is."""
+    """What is implausible about one set and why; empty if nothing is.
+
+    Only a chi2 that is a sum of ``squares`` can be too low. xFitter's has a logarithm, which may be very negative.
+    """
     findings, points = [], len(data)
     causes: list[str] = []
     rows = np.abs(data.values) > _SIGNIFICANT * data.total_errors()
@@ -72,7 +75,7 @@ def _findings(
             findings.append(f"theory/data is {median:.3g} in the median")
             causes += _scale_causes(ratios, widths[rows], dataset)
     high = chi2 > _HIGH * points and chdtrc(points, chi2) < _UNLIKELY
-    low = chi2 < _LOW * points and chdtr(points, max(chi2, 0)) < _UNLIKELY
+    low = squares and chi2 < _LOW * points and chdtr(points, max(chi2, 0)) < _UNLIKELY
     if high or low:
         findings.append(f"chi2 is {chi2:.4g} for {points} points")
     if high and not causes:
@@ -98,7 +101,16 @@ def data_warnings(problem: Problem, theory: np.ndarray, chi2: Mapping[str, float
         dataset, own = problem.config.datasets[name], theory[start : (start := start + len(data))]
         lines = list(data.warnings)
         if not (dataset.pseudodata or problem.config.pseudodata):
-            lines.append(_findings(data, own, problem.theory[name].widths, chi2[name], dataset))
+            lines.append(
+                _findings(
+                    data,
+                    own,
+                    problem.theory[name].widths,
+                    chi2[name],
+                    dataset,
+                    problem.config.likelihood.definition != "xfitter",
+                )
+            )
         warnings += [f"{name}: {line}" for line in lines if line]
     return warnings
 

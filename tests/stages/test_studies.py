@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import SMALL, cli, ends, options, oracle, summary
+from support import SMALL, cli, ends, needs_downloads, options, oracle, summary
 
 import pdfscan
 from pdfscan.partons.flavours import PIDS
@@ -43,7 +43,8 @@ def test_hl_lhc_pseudodata_narrow_strangeness_and_d_over_u(global_run, tmp_path)
     assert min(found) > 0.1
 
 
-def test_a_wilson_coefficient_is_zero_in_data_and_recovered_from_pseudodata(shared, tmp_path):
+def test_a_wilson_coefficient_is_zero_in_data_and_recovered_from_pseudodata(tmp_path):
+    needs_downloads("smeft")
     low, high = ends(exact_fit("smeft", tmp_path / "real").scan("wilson", points=3))
     assert low < 0 < high
     injected = {"datasets.HERA.pseudodata": {"parameters": {"wilson": 12}, "fluctuate": False}}
@@ -136,9 +137,11 @@ def test_one_network_serves_two_pdf_sets(reference, tmp_path):
     )
 
 
-def test_the_pion_analysis(shared, tmp_path):
+def test_the_pion_analysis(tmp_path):
+    needs_downloads("pion")
     cli("run", "pion", "--run-dir", tmp_path)
     found = summary(tmp_path, "meta-combine")
+    assert not summary(tmp_path, "sample")["warnings"]
     assert len(found["models"]) == 100 and sum(one["selected"] for one in found["models"]) == 5
     assert min(one["chi2"] for one in found["models"] if one["chi2"]) <= 437
     fractions = found["momentum_fractions"]
@@ -168,8 +171,9 @@ def test_the_pion_analysis(shared, tmp_path):
     assert errors[1] > errors[0]
 
 
-def test_a_hessian_target_is_turned_into_replicas(shared, tmp_path):
+def test_a_hessian_target_is_turned_into_replicas(tmp_path):
     """Any fit may have an uncertain input: here the pion's own, with CT18NNLO's errors on the proton of WA70."""
+    needs_downloads("pion")
     settings = {f"datasets.{name}": None for name in ("NA10-194", "NA10-286")}
     settings |= {
         "meta_combine": {"inputs": ["self"], "nuclear": {"target": "proton", "replicas": 12}},
