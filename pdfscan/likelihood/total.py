@@ -9,7 +9,7 @@ from torch import Tensor
 from pdfscan.jet import Jet
 from pdfscan.partons.form import Form, Point, State
 
-#: A bound is a one-sided Gaussian of this width, which is small beside ``form.BOUND_MARGIN``.
+#: A bound is a one-sided Gaussian of this width, which is small beside ``bounds.BOUND_MARGIN``.
 WALL_WIDTH = 4e-4
 #: The columns of :meth:`Likelihood.breakdown`.
 TOTAL, PRIORS, WALLS, SETS = 0, 1, 2, slice(3, None)

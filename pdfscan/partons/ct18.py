@@ -13,8 +13,9 @@ import numpy as np
 import yaml
 from scipy.integrate import quad_vec
 
+from pdfscan.partons.bernstein import bernstein
 from pdfscan.partons.flavours import vector
-from pdfscan.partons.form import Affine, Declaration, Shape, bernstein
+from pdfscan.partons.form import Affine, Declaration, Shape
 
 DEGREES = {"valence": 4, "gluon": 3, "sea": 5}
 _GROUPS = {"uv": "valence", "dv": "valence", "g": "gluon", "ubar": "sea", "dbar": "sea", "s": "sea"}

@@ -14,8 +14,9 @@ from scipy.integrate import quad
 from pdfscan.errors import InputError
 from pdfscan.jet import Jet
 from pdfscan.partons import ct18
+from pdfscan.partons.bernstein import bernstein
 from pdfscan.partons.flavours import vector
-from pdfscan.partons.form import Affine, Declaration, Form, Shape, bernstein
+from pdfscan.partons.form import Affine, Declaration, Form, Shape
 
 #: What each shape adds to the partons. The pion is a pi+ with an SU(3)-symmetric sea.
 SHAPES = {

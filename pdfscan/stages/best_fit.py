@@ -14,7 +14,8 @@ from pdfscan.jet import Jet
 from pdfscan.likelihood.covariance import Covariance
 from pdfscan.likelihood.total import WALL_WIDTH, WALLS, Likelihood, Terms
 from pdfscan.partons import flavours
-from pdfscan.partons.form import CANNOT_KEEP, Form
+from pdfscan.partons.bounds import CANNOT_KEEP
+from pdfscan.partons.form import Form
 from pdfscan.stages.problem import Problem
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.expressions import Call, Formula
