@@ -149,25 +149,22 @@ class Scanner:
     def pull_within_valley(
         self, observables: Observables, rays: Rays, t: Tensor, start: Tensor, iterations: int
     ) -> Solution:
-        """``pull`` on the final likelihood, which is quicker where a surrogate proves right at the result.
+        """``pull`` on the final likelihood, which is quicker where a surrogate is right at the start and the result.
 
-        Where it does not, the fit is repeated. A wrong ridge could go unnoticed, so this finds no new valleys.
+        Elsewhere the fit is repeated. A wrong ridge could go unnoticed, so this finds no new valleys.
         """
         found = self.pull(0, observables, rays, t, start, iterations=iterations)
-        if self.final:
-            error = self.surrogate_error(found.parameters, rays.variant)
-            found.value.add_(error[:, TOTAL] + (self.best[-1] - self.best[0])[rays.variant, TOTAL])
-            size = error.abs().amax(1) / self.tolerance.delta_chi2
-            if len(rows := (~(size < self._accuracy)).nonzero()[:, 0]):
-                start = torch.where((size < STILL_A_GUIDE)[:, None], found.parameters, start)[rows]
-                again = self.pull(
-                    self.final, observables, rays.take(rows), t[rows], start, iterations=iterations
-                )
-                found.parameters[rows], found.value[rows], found.converged[rows] = (
-                    again.parameters,
-                    again.value,
-                    again.converged,
-                )
+        if not self.final:
+            return found
+        at_start, at_end = (self.surrogate_error(at, rays.variant) for at in (start, found.parameters))
+        found.value.add_(at_end[:, TOTAL] + (self.best[-1] - self.best[0])[rays.variant, TOTAL])
+        before, after = (error.abs().amax(1) / self.tolerance.delta_chi2 for error in (at_start, at_end))
+        guided = before.maximum(after) < STILL_A_GUIDE
+        if len(rows := (~(guided & (after < self._accuracy))).nonzero()[:, 0]):
+            start = torch.where(guided[:, None], found.parameters, start)[rows]
+            again = self.pull(self.final, observables, rays.take(rows), t[rows], start, iterations=iterations)
+            found.parameters[rows], found.value[rows] = again.parameters, again.value
+            found.converged[rows] = again.converged
         return found
 
     def with_spring(self, rays: Rays, points: Ends) -> Tensor:

@@ -25,6 +25,8 @@ _LEAST_SHARE, _MOST_SHARE = 0.3, 1.2
 #: A minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own. For a
 #: thousand random ends of the global fit, no valley that proved lower had been guessed above 1.3 and 2.
 _MINIMUM_PROMISE, _FAR_PROMISE = 1.45, 4.0
+#: A landmark lies beyond this ``Scanner.distance`` from the best fit, and stands for at least so many far points.
+_DISTANT, _SEVERAL = 1.5, 4
 #: Far points need only be roughly at the tolerance. Paths that take more moves are used as far as they got.
 _ACCURACY, _MOVES = 0.3, 4
 #: How many far points are released to find minima, and how many minima are kept.
@@ -70,6 +72,19 @@ class Pool:
         guess = self._from_minima(scanner, observables, rays, ends)
         rows, minimum = (guess < _MINIMUM_PROMISE * ends.change[:, TOTAL, None]).nonzero().T
         return rows, self.minima[minimum]
+
+    def landmark(self, scanner: Scanner) -> Tensor:
+        """The point (1 or 0, par) far from the best fit near which most of the pool's scans end, if several do.
+
+        Such a valley serves many observables. If the priors tilt it, it has no minimum that would show it.
+        """
+        out = scanner.distance(self.far, scanner.origins[0])
+        distant = out > _DISTANT
+        neighbours = ((scanner.distance(self.far[:, None], self.far) < out[:, None] / 2) & distant).sum(
+            1
+        ) * distant
+        count, index = neighbours.max(0)
+        return self.far[index, None] if count >= _SEVERAL else self.far[:0]
 
     def far_starts(
         self, scanner: Scanner, observables: Observables, rays: Rays, ends: Ends

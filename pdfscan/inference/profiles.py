@@ -68,6 +68,13 @@ def _points(scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, 
     ):
         _keep_lower(scanner, observables, own, points, wanted.nonzero()[:, 0], starts[wanted])
     _mend_leaps(scanner, observables, own, points, len(fractions))
+    if len(lost := (points.status == FAILED).nonzero()[:, 0]):
+        # A fit that has not converged goes on. If that gains nothing, it was at its minimum, and stuck at a kink.
+        stuck, before = own.take(lost), points.take(lost)
+        again = scanner.pull(scanner.final, observables, stuck, before.t, before.parameters)
+        gain = scanner.with_spring(stuck, before) - again.value
+        done = again.converged | (gain.abs() < PRECISION * scanner.tolerance.delta_chi2)
+        points.put(lost[done], scanner.describe(observables, stuck, before.t, again.parameters).take(done))
     return points
 
 

@@ -20,14 +20,15 @@ from pdfscan.inference import crossing
 from pdfscan.inference.lagrange import STILL_A_GUIDE, Scanner
 from pdfscan.inference.minimise import Solution
 from pdfscan.inference.pool import Pool
+from pdfscan.inference.prior_check import LOOSER
 from pdfscan.inference.rays import AT_LIMIT, FAILED, UNBOUNDED, Ends, Rays
 from pdfscan.jet import Jet
-from pdfscan.likelihood.total import TOTAL, WALLS
+from pdfscan.likelihood.total import PRIORS, TOTAL, WALLS
 from pdfscan.theory.observables import Observables
 
 #: A valley counts as lower if it is so by this share of the tolerance.
 LOWER = 1e-3
-#: One that is higher by less than this share is kept as the end's rival, since looser priors may favour it.
+#: One that would be higher by less than this share with looser priors is kept as the end's rival, for their test.
 _RIVAL = 0.15
 #: A refit is given up once it is this close to the end and not below it, or once a step promises less than this
 #: share of what it still lies above the end.
@@ -70,17 +71,14 @@ def _refit(
     return found, found.value - goal, elsewhere
 
 
-def _far_starts(
-    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None
+def _sorted_by_surrogate(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, rows: Tensor, starts: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Starts from the far points of the pool and from each end's mirror image: their rows, and their parameters.
+    """Those ``starts`` for the ``rows`` of ``ends`` that may lead somewhere new, as rows and parameters.
 
-    Few of them lead anywhere new, so a surrogate sorts them out first. Where it proves wrong, they stay as they are.
+    Few do, so a surrogate tries them first. Where it proves wrong at the result, they stay as they are.
     """
-    rows, starts = torch.arange(len(ends.t)), 2 * scanner.origins[rays.variant] - ends.parameters
-    if pool is not None:
-        rows, starts = map(torch.cat, zip((rows, starts), pool.far_starts(scanner, observables, rays, ends)))
-    if not scanner.final:
+    if not scanner.final or not len(rows):
         return rows, starts
     own, level = rays.take(rows), scanner.tolerance.delta_chi2
     found, excess, elsewhere = _refit(scanner, 0, observables, own, ends.take(rows), starts)
@@ -88,6 +86,25 @@ def _far_starts(
     trusted = error < STILL_A_GUIDE * level
     keep = ~trusted | (elsewhere & (excess < _CLOSE * level + 2 * error))
     return rows[keep], torch.where(trusted[:, None], found.parameters, starts)[keep]
+
+
+def _starts(
+    scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, pool: Pool | None
+) -> list[tuple[Tensor, Tensor]]:
+    """Groups of starts from each end's mirror image and from the pool, each as rows of ``ends`` and parameters."""
+    near = [(torch.arange(len(ends.t)), 2 * scanner.origins[rays.variant] - ends.parameters)]
+    groups = []
+    if pool is not None:
+        groups.append(pool.minimum_starts(scanner, observables, rays, ends))
+        groups += [(near[0][0], point.expand_as(ends.parameters)) for point in pool.landmark(scanner)]
+        rows, starts = pool.far_starts(scanner, observables, rays, ends)
+        if len(rows):
+            # A surrogate that is wrong at a far point would push the fit out of the very valley that is to be tried.
+            error = scanner.surrogate_error(starts, rays.variant[rows])[:, TOTAL].abs()
+            known = error < scanner.tolerance.delta_chi2
+            near.append((rows[known], starts[known]))
+            groups.append((rows[~known], starts[~known]))
+    return [*groups, _sorted_by_surrogate(scanner, observables, rays, ends, *map(torch.cat, zip(*near)))]
 
 
 def _lower_valleys(
@@ -102,22 +119,24 @@ def _lower_valleys(
     # The two sides of a jump are equally low by construction. Only a third valley can change it.
     settled = ends.jump & ends.has_value
     known = (scanner.apart(ends.rival, ends.parameters) & ~settled).nonzero()[:, 0]
-    groups = [(known, ends.rival[known]), _far_starts(scanner, observables, rays, ends, pool)]
-    if pool is not None:
-        groups.append(pool.minimum_starts(scanner, observables, rays, ends))
-    rows, starts = map(torch.cat, zip(*groups))
+    rows, starts = map(
+        torch.cat, zip((known, ends.rival[known]), *_starts(scanner, observables, rays, ends, pool))
+    )
     if not len(rows):
         return lower
     own = rays.take(rows)
     found, excess, new = _refit(scanner, scanner.final, observables, own, ends.take(rows), starts)
     new &= ~settled[rows] | scanner.apart(found.parameters, ends.rival[rows])
     # Bounds are steep walls. A valley that reaches this X only by pressing into one has ended before it.
-    pressure = scanner.change(scanner.final, found.parameters, own.variant)[:, WALLS]
-    new &= pressure < 2 * crossing.AT_LIMIT * level
+    change = scanner.change(scanner.final, found.parameters, own.variant)
+    new &= change[:, WALLS] < 2 * crossing.AT_LIMIT * level
     excess = torch.where(new, excess / level, torch.inf)
-    best = _lowest_of_each(rows, excess)
-    best = best[excess[best] < torch.where(ends.jump[rows[best]], -LOWER, _RIVAL)]
-    ends.rival[rows[best]], lower[rows[best]] = found.parameters[best], excess[best] < -LOWER
+    # Where no valley is lower, the rival is the one that would be lowest with looser priors.
+    relief = (1 - LOOSER**-2) * (change[:, PRIORS] - ends.change[rows, PRIORS]) / level
+    is_lower = excess < -LOWER
+    best = _lowest_of_each(rows, torch.where(is_lower, excess, (excess - relief).clamp_min(0)))
+    best = best[is_lower[best] | (((excess - relief)[best] < _RIVAL) & ~ends.jump[rows[best]])]
+    ends.rival[rows[best]], lower[rows[best]] = found.parameters[best], is_lower[best]
     return lower
 
 

@@ -26,7 +26,7 @@ from pdfscan.theory.observables import Observables
 
 #: With other weights, fits also start from this many of the pool's far points, those of lowest chi2.
 #: Several scans may end at one point, so two far points count as one if their chi2 is closer than the second number.
-_FAR_STARTS, _SAME_CHI2 = 3, 0.1
+_FAR_STARTS, _SAME_CHI2 = 5, 0.1
 #: The fit from the old minimum is kept unless another is lower by this, so that a flat direction stays where it was.
 _WORTH_MOVING = 1e-3
 
