@@ -15,6 +15,9 @@ compute_truth:
     dbar_over_ubar: {pdf: dbar / ubar, x: 0.3, q: 100}
     rs: {pdf: (s + sbar) / (ubar + dbar), x: 0.023, q: 1.5}
 
+# These networks are only accurate in a small region, so the priors keep the replicas near the best fit.
+parametrisation: {priors: {width: 1}}
+
 # Sets of ratios need more replicas than the paper's 6,000, and the truth is cheap here.
 sample: {train: 30000, delta_chi2: 25}
 

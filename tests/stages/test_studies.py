@@ -36,11 +36,18 @@ def test_hl_lhc_pseudodata_narrow_strangeness_and_d_over_u(global_run, tmp_path)
         if one["pseudodata"]
     }
     assert pseudo == {"HL-LHC_high_mass_DY": 21, "HL-LHC_forward_WZ": 90}
-    found = [
-        narrowing(fit, global_run, name) for name in ("rs", "rs_large_x", "d_over_u", "d_over_u_small_x")
-    ]
-    print(found)
-    assert min(found) > 0.1
+    assert min(narrowing(fit, global_run, name) for name in ("rs", "d_over_u", "d_over_u_small_x")) > 0.1
+    # At x = 0.1 the penalty of NuTeV's antineutrinos stops both ends first. Without a penalty the gain shows.
+    scan = fit.scan("rs_large_x", points=3)
+    assert {scan[side]["constrained_by"][0] for side in ("lower", "upper")} == {
+        "NUTEV_CC_NOTFIXED_FE_NB-SIGMARED"
+    }
+    fixed = {"tolerance.kind": "fixed", "lm_scan.likelihood": "exact"}
+    new, base = (
+        np.ptp(ends(pdfscan.load(config, run, fixed).scan("rs_large_x", points=3)))
+        for config, run in (("hl-lhc", tmp_path), ("global", global_run))
+    )
+    assert new < 0.9 * base
 
 
 def test_a_wilson_coefficient_is_zero_in_data_and_recovered_from_pseudodata(tmp_path):
@@ -121,9 +128,13 @@ def test_the_papers_networks_have_its_sizes_and_its_accuracy(default_run, tmp_pa
 
 
 def test_one_network_serves_two_pdf_sets(reference, tmp_path):
-    check = pdfscan.run(
-        "any-form", tmp_path, {"likelihood.definition": "experimental"}, until="validate"
-    ).summary("validate")["pdf_sets"]
+    # The reference has the published errors alone, without those of the K-factors.
+    factors = {"file": "kfactors/CF_QCD_CMS_2JET_7TEV.dat", "errors": False}
+    settings = {
+        "likelihood.definition": "experimental",
+        "datasets.CMS_2JET_7TEV_M12-Y.theory.k_factors": [factors],
+    }
+    check = pdfscan.run("any-form", tmp_path, settings, until="validate").summary("validate")["pdf_sets"]
     assert list(check) == ["CT18NNLO", "ABMP16_5_nnlo"] and all(
         one["total"]["relative_error_p95"] < 1e-3 for one in check.values()
     )
