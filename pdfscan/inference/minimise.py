@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pdfscan.jet import Jet, concatenate
 from pdfscan.likelihood.total import Likelihood, Terms
-from pdfscan.tensors import eye, zeros
+from pdfscan.tensors import eye, threads_for, zeros
 
 #: Maps parameters (row, par), and the positions (row,) of those rows in the batch, to the terms.
 Objective = Callable[[Jet, Tensor], Terms]
@@ -181,9 +181,9 @@ def minimise(
     waiting, precisions = torch.arange(len(start)), damping + precision
     for _ in range(iterations):
         for rows in waiting.split(_ROWS_AT_ONCE):
-            parameters[rows], value[rows], damping[rows], converged[rows], promise[rows] = _step(
-                objective, parameters[rows], rows, damping[rows], precisions[rows]
-            )
+            with threads_for(len(rows)):
+                step = _step(objective, parameters[rows], rows, damping[rows], precisions[rows])
+            parameters[rows], value[rows], damping[rows], converged[rows], promise[rows] = step
         if give_up is not None:
             stopped |= give_up(parameters, value, promise)
         waiting = (~converged & ~stopped & value.isfinite() & (damping < 1e9)).nonzero()[:, 0]
