@@ -22,8 +22,8 @@ from pdfscan.theory.observables import Observables
 _RESTARTS, _APART = 2, 0.4
 #: A far point is no use unless it has moved the first share of the way to an end, and counts at most the second.
 _LEAST_SHARE, _MOST_SHARE = 0.3, 1.2
-#: A minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own. For a
-#: thousand random ends of the global fit, no valley that proved lower had been guessed above 1.3 and 2.
+#: A further minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own.
+#: For random ends of the global fit, those that led to a lower valley had been guessed at up to 1.3 and 2.
 _MINIMUM_PROMISE, _FAR_PROMISE = 1.45, 4.0
 #: A landmark lies beyond this ``Scanner.distance`` from the best fit, and stands for at least so many far points.
 _DISTANT, _SEVERAL = 1.5, 4
@@ -70,6 +70,8 @@ class Pool:
     ) -> tuple[Tensor, Tensor]:
         """The minima to refit ``ends`` from: each one's row of ``ends`` (start,), and its parameters (start, par)."""
         guess = self._from_minima(scanner, observables, rays, ends)
+        # The way from the lowest minimum also leads into valleys that its parabola knows nothing of.
+        guess[:, :1] = guess[:, :1].minimum(self.minima_rise[:1])
         rows, minimum = (guess < _MINIMUM_PROMISE * ends.change[:, TOTAL, None]).nonzero().T
         return rows, self.minima[minimum]
 
