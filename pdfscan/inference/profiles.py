@@ -11,6 +11,8 @@ from pdfscan.theory.observables import Observables
 
 #: A profile may have changed valleys where its parameters move this many times further than usual.
 _LEAP = 3.0
+#: The further Newton steps for a point that has not converged, as when it creeps along a bound.
+_PATIENCE = 100
 
 
 def _keep_lower(
@@ -71,7 +73,9 @@ def _points(scanner: Scanner, observables: Observables, rays: Rays, ends: Ends, 
     if len(lost := (points.status == FAILED).nonzero()[:, 0]):
         # A fit that has not converged goes on. If that gains nothing, it was at its minimum, and stuck at a kink.
         stuck, before = own.take(lost), points.take(lost)
-        again = scanner.pull(scanner.final, observables, stuck, before.t, before.parameters)
+        again = scanner.pull(
+            scanner.final, observables, stuck, before.t, before.parameters, iterations=_PATIENCE
+        )
         gain = scanner.with_spring(stuck, before) - again.value
         done = again.converged | (gain.abs() < PRECISION * scanner.tolerance.delta_chi2)
         points.put(lost[done], scanner.describe(observables, stuck, before.t, again.parameters).take(done))
