@@ -1,6 +1,7 @@
 """Are the ends of scans on the global profile? A separate search from many starts, on the exact likelihood.
 
-Usage: python benchmarks/valleys.py [CONFIG [OBSERVABLES [SEED]]]. With the defaults it takes about 20 minutes on one core.
+Usage: python benchmarks/valleys.py [CONFIG [OBSERVABLES [SEED]]].
+With the defaults it takes about 20 minutes on one core.
 The search does not use the fit's pool. A third of its starts are random around the best fit, a third are random
 around the end, and a third are the ends of other observables.
 """
