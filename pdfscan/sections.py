@@ -113,6 +113,8 @@ Flavour = Literal[
 ]
 Edges = Annotated[list[float], Field(min_length=2, max_length=1001), AfterValidator(ascending)]
 Range = Annotated[tuple[float, float], AfterValidator(ascending)]
+#: The name of an LHAPDF set to be written. It becomes the name of a folder and of the files in it.
+SetTitle = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*$", max_length=100)]
 Order = Literal["lo", "nlo", "nnlo"]
 #: The orders of QCD. The position of each is the number of powers of alpha_s beyond the leading one.
 ORDERS: tuple[Order, ...] = get_args(Order)

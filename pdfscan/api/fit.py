@@ -9,9 +9,10 @@ import numpy as np
 from pdfscan.analysis.results import scans
 from pdfscan.api.origins import Origin
 from pdfscan.api.results import Bands, BestFit, Chi2, Scan
-from pdfscan.config import settings
 from pdfscan.config.load import validate_observable, validate_section
 from pdfscan.config.references import require_files
+from pdfscan.config.stages.scans import MAX_SCAN_POINTS
+from pdfscan.config.stages.scans import Bands as BandsSettings
 from pdfscan.errors import InputError
 from pdfscan.qcd import flavours
 from pdfscan.report.stamp import marking_pseudodata
@@ -260,8 +261,8 @@ class Fit:
         from pdfscan.config.build.approximations import scan_approximations
 
         config = self._origin.config
-        if points is not None and not 3 <= points <= settings.MAX_SCAN_POINTS:
-            raise InputError(f"points: must be between 3 and {settings.MAX_SCAN_POINTS}")
+        if points is not None and not 3 <= points <= MAX_SCAN_POINTS:
+            raise InputError(f"points: must be between 3 and {MAX_SCAN_POINTS}")
         if confidence is not None and not 10 <= confidence < 100:
             raise InputError("confidence: is in per cent, and must be at least 10 and below 100")
         with self._origin.machine.active():
@@ -290,7 +291,7 @@ class Fit:
         from pdfscan.config.build.approximations import scan_approximations
 
         config, names = self._origin.config, [flavours] if isinstance(flavours, str) else list(flavours)
-        wanted = validate_section(settings.Bands, {"flavours": names, **options})
+        wanted = validate_section(BandsSettings, {"flavours": names, **options})
         require_files(wanted, "CONFIG")
         with self._origin.machine.active():
             analyses = self._origin.for_scans()

@@ -11,7 +11,7 @@ from pdfscan.analysis.results.sets import Candidate, HessianSummary, RefitCounts
 from pdfscan.analysis.target_refits import Refits, refit
 from pdfscan.config.build.exploration import Candidates, target_replicas, varied_data
 from pdfscan.config.build.model import build_model
-from pdfscan.config.settings import Nuclear
+from pdfscan.config.stages.combination import Nuclear
 from pdfscan.errors import InputError
 from pdfscan.model import FitModel
 from pdfscan.pdfsets.combination import Input

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pdfscan.config.settings import Resources
+from pdfscan.config.stages.submit import Resources
 from pdfscan.errors import InputError, StageError
 from pdfscan.workflow.pipeline import Pipeline, Status
 from pdfscan.workflow.stage import STAGES

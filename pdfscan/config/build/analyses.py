@@ -15,7 +15,7 @@ from pdfscan.config import Config
 from pdfscan.config.build.formulas import Formulas
 from pdfscan.config.build.model import build_tolerance, require_hadron
 from pdfscan.config.build.pdf_sets import load_set
-from pdfscan.config.settings import Bands, Curves, RatioMap
+from pdfscan.config.stages.scans import Bands, Curves, RatioMap
 from pdfscan.errors import naming
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.qcd import xgrid

@@ -15,7 +15,7 @@ from pdfscan.config.build.model import build_tolerance
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.written_sets import hessian_set
 from pdfscan.config.references import first_present, locate
-from pdfscan.config.settings import Nuclear
+from pdfscan.config.stages.combination import Nuclear
 from pdfscan.data import fantomas_card
 from pdfscan.errors import InputError, StageError, naming
 from pdfscan.inference.hessian import eigenvector_sets

@@ -6,8 +6,8 @@ from itertools import combinations
 
 from torch import Tensor
 
-from pdfscan.config import Config, fit
-from pdfscan.config.fit import MetamorphSettings
+from pdfscan.config import Config, parametrisation
+from pdfscan.config.parametrisation import MetamorphSettings
 from pdfscan.config.references import locate
 from pdfscan.data import fantomas_card
 from pdfscan.dual import Dual
@@ -93,7 +93,7 @@ def _require_one_role(config: Config) -> None:
                 )
 
 
-def _priors(config: Config, settings: fit.Priors, free: Mapping[str, float]) -> dict[str, Prior]:
+def _priors(config: Config, settings: parametrisation.Priors, free: Mapping[str, float]) -> dict[str, Prior]:
     """The priors of the ``free`` parameters, which come with their default centres.
 
     The form's parameters share a default width. A theory parameter has a prior only if one is given for it.
@@ -101,7 +101,7 @@ def _priors(config: Config, settings: fit.Priors, free: Mapping[str, float]) -> 
     priors = {}
     for name, start in free.items():
         theory = config.theory_parameters.get(name)
-        own = settings.parameters.get(name, theory.prior if theory else fit.Prior())
+        own = settings.parameters.get(name, theory.prior if theory else parametrisation.Prior())
         if width := own.width or (None if theory else settings.width):
             priors[name] = Prior(start if own.centre is None else own.centre, width)
         elif own.centre is not None:
@@ -109,7 +109,9 @@ def _priors(config: Config, settings: fit.Priors, free: Mapping[str, float]) -> 
     return priors
 
 
-def _parameters(config: Config, settings: fit.Parametrisation, declaration: Declaration) -> Parameters:
+def _parameters(
+    config: Config, settings: parametrisation.Parametrisation, declaration: Declaration
+) -> Parameters:
     """The declared parameters and those of the theory, with the ``settings`` on single parameters applied."""
     starts, released = _own_starts(config, declaration), {*settings.free, *settings.tied, *settings.fixed}
     fixed = {name: value for name, value in declaration.fixed.items() if name not in released}
@@ -122,7 +124,7 @@ def _parameters(config: Config, settings: fit.Parametrisation, declaration: Decl
         for sign, side, limit in zip((1.0, -1.0), ("above", "below"), ends)
     }
     free = {name: start for name, start in starts.items() if name not in fixed and name not in tied}
-    priors = _priors(config, settings.priors or fit.Priors(width=None), free)
+    priors = _priors(config, settings.priors or parametrisation.Priors(width=None), free)
     return Parameters(starts | settings.start, fixed, tied, priors, {**declaration.bounds, **limits})
 
 
@@ -152,7 +154,7 @@ def _candidate_form(config: Config, metamorphs: Mapping[str, Metamorph]) -> Para
     settings = config.parametrisation
     declaration = metamorph.declare(settings.hadron, metamorphs, settings.coefficient_limit)
     shared = {*config.theory_parameters, *(() if settings.own_form else declaration.start)}
-    priors = settings.priors or fit.Priors(width=None)
+    priors = settings.priors or parametrisation.Priors(width=None)
     own_priors = {name: prior for name, prior in priors.parameters.items() if name in shared}
     inherited = {
         "start": {},
