@@ -127,7 +127,16 @@ class Pipeline:
     def plan(self, until: str = LAST_STAGE) -> list[str]:
         """What ``run`` brings up to date. The surrogate is only made if it is used, or asked for by ``until``."""
         earlier = takewhile(lambda stage: stage != until, STAGES)
-        return self.with_inputs([*(stage for stage in earlier if not STAGES[stage].on_demand), until])
+        return self.with_inputs([*(one for one in earlier if STAGES[one].is_asked_for(self.config)), until])
+
+    @property
+    def stages(self) -> list[str]:
+        """The stages that ``status`` and the report list. An optional one must be asked for, or have been begun."""
+        return [
+            name
+            for name, stage in STAGES.items()
+            if not stage.optional or stage.is_asked_for(self.config) or (self.run.folder / name).is_dir()
+        ]
 
     def require_files(self, stages: Collection[str]) -> None:
         """Name all missing input files of ``stages`` at once, before any work starts."""
@@ -149,9 +158,9 @@ class Pipeline:
         return digest([file_digest(path) for path in paths])
 
     def statuses(
-        self, stages: Collection[str] = STAGES, verify: Collection[str] = STAGES
+        self, stages: Collection[str] | None = None, verify: Collection[str] = STAGES
     ) -> dict[str, Status]:
-        """The states of ``stages`` and of all that they depend on, in order.
+        """The states of ``stages``, by default the run's own, and of all that they depend on, in order.
 
         Looking for damage means reading every stored file, so it is done only for the stages in ``verify``.
         """
@@ -163,13 +172,14 @@ class Pipeline:
                 found[stage] = self._status(stage, upstream, stage in verify)
             return found[stage]
 
-        for stage in stages:
+        for stage in self.stages if stages is None else stages:
             visit(stage)
         return {stage: found[stage] for stage in STAGES if stage in found}
 
     def overview(self, statuses: Mapping[str, Status]) -> dict[str, Status]:
-        """``statuses`` as users see them: a stage that ``run`` leaves out is not called missing or stale."""
-        needed, unused = self.plan(), "no stage uses the surrogate"
+        """``statuses`` as users see them: a surrogate that nothing uses is not called missing or stale."""
+        wanted = [stage for stage in self.stages if not STAGES[stage].on_demand]
+        needed, unused = self.with_inputs(wanted), "no stage uses the surrogate"
         return {
             stage: replace(one, state="not needed", reason=unused)
             if stage not in needed and one.state in ("missing", "stale")

@@ -51,6 +51,12 @@ class Stage:
     sharding: Sharding | None = None
     #: Whether ``run`` leaves the stage out unless a later one reads it.
     on_demand: bool = False
+    #: Whether ``run`` leaves the stage out unless the configuration has a section of the stage's name.
+    optional: bool = False
+
+    def is_asked_for(self, config: Config) -> bool:
+        """Whether ``run`` makes the stage for its own sake."""
+        return getattr(config, self.name) is not None if self.optional else not self.on_demand
 
     def read_summary(self, stored: Artifact) -> Result:
         summary: Result = resolve_name(self.summary).from_json(stored.summary)

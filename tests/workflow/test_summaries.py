@@ -27,9 +27,7 @@ def test_a_summary_is_its_json_and_has_a_table(small_run, name):
 
 def test_the_summaries_of_release_0_1_0_have_todays_attributes(tmp_path):
     shutil.unpack_archive(TESTS / "files/format-1.tar.xz", tmp_path, filter="data")
-    found = {
-        name: one.read_summary(Run(tmp_path / "run").current(name)) for name, one in stage.STAGES.items()
-    }
+    found = {name: stage.STAGES[name].read_summary(Run(tmp_path / "run").current(name)) for name in STAGES}
     assert all(one.table().rows and repr(one) for one in found.values())
     end = found["lm-scan"].scans["up"].upper
     assert end.value == summary(tmp_path / "run", "lm-scan")["scans"]["up"]["upper"]["value"]
