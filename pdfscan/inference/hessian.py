@@ -93,10 +93,18 @@ def eigenvector_sets(
 ) -> Eigenvectors:
     """The set around ``best`` (par,): directions from ``guide``, which may be a surrogate, and ends from ``exact``.
 
-    ``step_chi2`` is the rise of chi2 over which the Hessian is measured. A path that meets a bound slides along it,
-    so that every member is a valid PDF, and ends ``at_limit`` once that has bent it too far.
+    ``step_chi2`` is the rise of chi2 over which the Hessian is measured.
     """
-    matrix, level = finite_difference_matrix(guide, best, step_chi2), tolerance.delta_chi2
+    return eigenvectors_of(finite_difference_matrix(guide, best, step_chi2), exact, best, tolerance)
+
+
+def eigenvectors_of(matrix: Tensor, exact: Likelihood, best: Tensor, tolerance: Tolerance) -> Eigenvectors:
+    """The set around ``best`` (par,), with directions from H = ``matrix`` (par, par) and ends from ``exact``.
+
+    A path that meets a bound slides along it, so that every member is a valid PDF, and ends ``at_limit`` once that
+    has bent it too far.
+    """
+    level = tolerance.delta_chi2
     vectors = directions(matrix, _touched_normals(exact, best))
     values, root = ((vectors @ matrix) * vectors).sum(1), torch.linalg.cholesky(matrix)
     paths = torch.stack([vectors, -vectors], 1).flatten(0, 1)
