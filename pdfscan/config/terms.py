@@ -16,6 +16,7 @@ from pdfscan.theory.own_process import own_process
 from pdfscan.theory.process import Process
 from pdfscan.theory.processes import BUILT_IN
 from pdfscan.theory.processes.grid import Grid
+from pdfscan.theory.processes.luminosity import Luminosity
 from pdfscan.theory.terms import Definition, KFactor, Term
 from pdfscan.user_code import UserClass, names_class
 
@@ -108,6 +109,7 @@ _BY_PROCESS = {
 _BY_KEY: dict[str, type[Definition]] = {
     "operation": Combined,
     "grid": Grid,
+    "luminosity": Luminosity,
     "pdf": Pdf,
     "moment": Moment,
     "expression": Expression,

@@ -6,7 +6,7 @@ always multiply xf(x) = x f(x), never f(x). This module needs NumPy alone, as do
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,21 +41,33 @@ class Block:
 
     A block keeps one array of momentum fractions in ``x`` for each hadron, and ``weights`` of the shape
     (flavour, x1) or (flavour, x1, flavour, x2).
+
+    For scale variations, give each order of the calculation its own blocks, with the ``power`` of alpha_s that their
+    weights hold. That coupling is taken to be alpha_s(``q``), unless the block has a scale ``mu_r`` in GeV.
     """
 
     row: int
     q: float
     x: tuple[np.ndarray, ...]
     weights: np.ndarray
+    power: int | None = None
+    mu_r: float | None = None
 
     @staticmethod
     def one_hadron(
-        row: int, q: float, partons: Mapping[str, float], x: ArrayLike, weights: ArrayLike = 1.0
+        row: int,
+        q: float,
+        partons: Mapping[str, float],
+        x: ArrayLike,
+        weights: ArrayLike = 1.0,
+        *,
+        power: int | None = None,
+        mu_r: float | None = None,
     ) -> "Block":
         """The sum over k and a of  weights[k] * partons[a] * xf_a(x[k], q).  Points at x >= 1 add nothing."""
         own, fractions = _integration_points(weights, x)
         channel = sum((factor * _parton(name) for name, factor in partons.items()), flavours.vector())
-        return Block(row, float(q), (fractions,), np.outer(channel, own))
+        return Block(row, float(q), (fractions,), np.outer(channel, own), power, mu_r)
 
     @staticmethod
     def two_hadrons(
@@ -65,6 +77,9 @@ class Block:
         x1: ArrayLike,
         x2: ArrayLike,
         weights: ArrayLike = 1.0,
+        *,
+        power: int | None = None,
+        mu_r: float | None = None,
     ) -> "Block":
         """The sum over k and (a, b) of  weights[k] * partons[a, b] * xf_a(x1[k], q) * xf_b(x2[k], q).
 
@@ -77,9 +92,8 @@ class Block:
             if isinstance(pair, str) or len(pair) != 2:
                 raise InputError(f"two hadrons need pairs of partons, such as ('u', 'ubar'), not {pair!r}")
             channel += factor * np.outer(*map(_parton, pair))
-        return luminosity_block(
-            row, float(q), node_weights(fractions[0], fractions[1], own[None]), channel[None]
-        )
+        on_nodes = node_weights(fractions[0], fractions[1], own[None])
+        return replace(luminosity_block(row, float(q), on_nodes, channel[None], power), mu_r=mu_r)
 
 
 def _parton(name: str) -> np.ndarray:
@@ -99,14 +113,15 @@ def _integration_points(weights: ArrayLike, *fractions: ArrayLike) -> np.ndarray
     return points[:, (points[1:] < 1).all(0)]
 
 
-def luminosity_block(row: int, q: float, weights: np.ndarray, channels: np.ndarray) -> Block:
+def luminosity_block(
+    row: int, q: float, weights: np.ndarray, channels: np.ndarray, power: int | None = None
+) -> Block:
     """A block of two hadrons on the x grid. A channel is a sum of parton pairs that share their weights.
 
     Shapes: weights (channel, node, node); channels (channel, flavour, flavour).
     """
-    return Block(
-        row, q, (xgrid.NODES, xgrid.NODES), np.tensordot(channels, weights, (0, 0)).transpose(0, 2, 1, 3)
-    )
+    spread = np.tensordot(channels, weights, (0, 0)).transpose(0, 2, 1, 3)
+    return Block(row, q, (xgrid.NODES, xgrid.NODES), spread, power)
 
 
 def node_weights(x1: np.ndarray, x2: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ Checking a configuration imports all of them, so they import PyTorch and SciPy o
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -230,7 +230,15 @@ class Process(Term, metaclass=_ShortHelp):
         if self.own_bins() is None:
             return fold(self.blocks(points, theory), len(points), theory.basis, hadrons)
         every = Points(np.ones_like(points.keep))
-        return fold(self.blocks(every, theory), len(every), theory.basis, hadrons).select(points.keep)
+        table = fold(self.blocks(every, theory), len(every), theory.basis, hadrons).select(points.keep)
+        return replace(table, x_min=max(table.x_min, self._lowest_x()))
+
+    def _lowest_x(self) -> float:
+        """The smallest x at which its own bins need PDFs, or 0 if the blocks are to tell.
+
+        Interpolation spreads their weights to lower nodes, which a published set need not reach.
+        """
+        return 0.0
 
     def layout(self, points: Points) -> Layout:
         """By default all rows are one table."""

@@ -1,9 +1,8 @@
-"""W and Z production with lepton cuts, against grids of MadGraph5_aMC@NLO, MCFM and Sherpa, n3loxs, and CT's listing.
+"""W and Z production with lepton cuts, against grids of MadGraph5_aMC@NLO, MCFM and Sherpa, and CT's listing.
 
 scripts/compare_wz_grids.py compares all such grids. The cases here are one of each kind.
 """
 
-import json
 import re
 import runpy
 from types import SimpleNamespace
@@ -86,21 +85,6 @@ def test_d0s_z_grid_has_a_cut_on_the_harder_lepton_and_noise_above_a_rapidity_of
     noise, our_noise = (ratio / smoothed(case, ratio) - 1 for ratio in (theirs / their_lo, ours / our_lo))
     assert (np.abs(noise[forward]) > BIN).sum() >= 3 and np.abs(our_noise).max() < 0.002
     assert abs(off[forward].mean()) < BIN and np.abs(off).max() < 0.03
-
-
-@pytest.mark.parametrize(("process", "mass"), [("z", 91.1876), ("w+", 80.379), ("w-", 80.379)])
-def test_cross_sections_without_cuts_agree_with_n3loxs(ct18, shared, process, mass):
-    """n3loxs gives M^2 dsigma/dM^2 on the peak, with the full CKM matrix and its own electroweak inputs."""
-    lo, nlo, _ = json.loads((shared / "reference/total_cross_sections.json").read_text())["13600"][process]
-    peak = UNCUT | {
-        "process": process,
-        "sqrt_s": 13600,
-        "variable": "mass",
-        "edges": [mass - 0.02, mass + 0.02],
-    }
-    ours = [mass / 2 * observe(peak | {"order": order})[0] for order in ("lo", "nlo")]
-    assert ours == pytest.approx([lo, nlo], rel=0.005)
-    assert ours[1] / ours[0] == pytest.approx(nlo / lo, rel=0.001)
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,19 @@ The other modules here hold the coefficient functions and matrix elements that t
 """
 
 from pdfscan.theory.process import Process
-from pdfscan.theory.processes import dis, drell_yan, grid, inclusive, leptons, neutrino_beam, prompt_photon
+from pdfscan.theory.processes import (
+    dis,
+    drell_yan,
+    gluon_fusion,
+    grid,
+    inclusive,
+    leptons,
+    luminosity,
+    neutrino_beam,
+    prompt_photon,
+)
 
-#: A configuration chooses one by a value of its ``process`` setting, except that grids have the key ``grid``.
+#: A configuration chooses one by a value of its ``process`` setting, or by its key ``grid`` or ``luminosity``.
 BUILT_IN: list[type[Process]] = [
     grid.Grid,
     dis.Dis,
@@ -15,4 +25,6 @@ BUILT_IN: list[type[Process]] = [
     neutrino_beam.NeutrinoBeam,
     inclusive.Inclusive,
     leptons.Leptons,
+    gluon_fusion.GluonFusion,
+    luminosity.Luminosity,
 ]

@@ -14,15 +14,15 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from pdfscan.errors import InputError
-from pdfscan.qcd import flavours, xgrid
+from pdfscan.qcd import xgrid
 from pdfscan.sections import NonNegative, Positive
-from pdfscan.theory.blocks import Block, luminosity_block, node_weights
+from pdfscan.theory.blocks import Block, luminosity_block
 from pdfscan.theory.constants import MTOP, PB_GEV2
 from pdfscan.theory.process import Bins, Points, Process, Theory
+from pdfscan.theory.processes.luminosity import PAIRS, rapidity_integral
 
-_GLUON = flavours.vector(g=1)
 #: (channel, flavour, flavour) for gg and q qbar. Higgs pairs use only the first.
-_CHANNELS = np.array([np.outer(_GLUON, _GLUON), np.diag(1 - _GLUON)[::-1]])
+_CHANNELS = np.array([PAIRS["gg"], PAIRS["qqbar"]])
 #: The integral ends at this multiple of the lowest mass, if sqrt(s) allows it. Luminosities fall steeply with M.
 _MASS_RANGE = 40
 
@@ -67,15 +67,12 @@ class Inclusive(Process):
             raise InputError(
                 f"sqrt_s = {self.sqrt_s:g} GeV is below the lowest mass, {low:g} GeV; energies are in GeV"
             )
-        nodes, widths = xgrid.gauss_legendre(96)
         for mass, step in zip(*_masses(low, min(self.sqrt_s, _MASS_RANGE * low))):
-            reach = np.log(self.sqrt_s / mass)
-            y = reach * (2 * nodes - 1)
-            luminosity = node_weights(np.exp(y - reach), np.exp(-y - reach), 4 * step * reach * widths[None])
+            luminosity = 2 * step * rapidity_integral(mass, self.sqrt_s)[None]
             if self.process == "hh":
                 rates, scales = np.array([higgs_pair.partonic(mass)]), np.array([self.scale * mass])
             else:
                 rates, transverse_masses = top_pair_higgs.partonic(mass)
                 scales = self.scale * transverse_masses / 2
             for rate, mu, coupling, channel in zip(rates, scales, theory.alpha_s(scales), _CHANNELS):
-                yield luminosity_block(0, mu, PB_GEV2 * coupling**2 * rate * luminosity, channel[None])
+                yield luminosity_block(0, mu, PB_GEV2 * coupling**2 * rate * luminosity, channel[None], 2)

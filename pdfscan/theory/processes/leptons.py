@@ -1,11 +1,11 @@
-"""W and Z production with cuts on the leptons, at LO or NLO in QCD: the settings, and the flavours of the partons.
+"""W and Z production, in total or with cuts on the leptons, up to NLO in QCD: the settings, and the partons' flavours.
 
 :mod:`boson_spectra` has the calculation.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -26,12 +26,17 @@ _CHARGES = {"z": 0, "w+": 1, "w-": -1}
 #: A W is followed down to this share of its mass, or of the highest mass asked for if that is lower. Its propagator
 #: makes dsigma/dlnM fall like M^2 there, so that even without cuts less than 0.1% of the cross section is left out.
 _LIGHTEST_W = 1 / 8
+#: What a total cross section has in place of the usual cuts. No lepton reaches this pseudorapidity.
+_NO_CUTS = {"pt_min": 0.0, "eta": (-20.0, 20.0)}
+#: The masses in GeV that count as a Z in a total, since the photon's cross section is infinite without a lower limit.
+_Z_WINDOW = (66.0, 116.0)
 
 
 class Leptons(Process):
     """W or Z/photon production with cuts on the leptons, up to NLO, in pb for each unit of `variable`.
 
-    The decay is into one flavour of leptons. Momenta and masses are in GeV.
+    Without a `variable` it is the total cross section in pb, which has only the cuts that are given, and for a Z
+    the masses from 66 to 116 GeV. The decay is into one flavour of leptons. Momenta and masses are in GeV.
     """
 
     uses_dis_settings: ClassVar[bool] = False
@@ -40,7 +45,7 @@ class Leptons(Process):
     sqrt_s: Positive
     beams: Literal["pp", "ppbar"] = "pp"
     """With ppbar, positive rapidities lie along the proton."""
-    variable: Literal["mass", "rapidity", "eta"]
+    variable: Literal["mass", "rapidity", "eta"] | None = None
     """The pair's mass or rapidity or, for a W, the charged lepton's pseudorapidity. Rapidities have their sign."""
     edges: Edges | None = None
     centres: Annotated[list[float], Field(min_length=1, max_length=1000)] | None = None
@@ -63,9 +68,18 @@ class Leptons(Process):
     """Multiplies the renormalisation and the factorisation scale."""
     order: Literal["lo", "nlo"] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _total(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("variable") is not None:
+            return data
+        return _NO_CUTS | ({"mass": _Z_WINDOW} if str(data.get("process")).lower() == "z" else {}) | data
+
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if (self.edges is None) == (self.centres is None):
+        if self.variable is None and (self.edges or self.centres):
+            raise refuse("variable", "is needed for bins: mass, rapidity or eta")
+        if self.variable and (self.edges is None) == (self.centres is None):
             raise refuse("edges", "give either 'edges' or 'centres'")
         if self.process == "z" and self.variable == "eta":
             raise refuse("variable", "a z has two leptons, so it is binned in mass or rapidity")
@@ -110,6 +124,13 @@ class Leptons(Process):
             f"mu = {scale}the boson's mass (off the peak, the bin's mean mass), "
             f"electroweak LO from G_F, MW = {W_MASS:g} GeV and theory.mz"
         ]
+        if self.variable is None:
+            uncut = self._cuts() == self.model_validate({"process": self.process, "sqrt_s": 1})._cuts()
+            top = f"to {self.mass[1]:g} GeV" if self.mass[1] < self.sqrt_s else "GeV up"
+            lines.append(
+                f"Total {self.process[0].upper()} cross section into one lepton flavour, for masses from "
+                f"{self._lightest():.3g} {top}, {'without' if uncut else 'with the given'} cuts on the leptons"
+            )
         if self.process != "z" and not self.ckm:
             lines.append("W production with a unit CKM matrix")
         if self.centres:
@@ -120,11 +141,21 @@ class Leptons(Process):
             )
         return lines
 
+    def default_label(self, name: str) -> str:
+        return name if self.variable else f"{name} [pb]"
+
     def own_bins(self) -> Bins:
+        if self.variable is None:
+            return Bins.total()
         if self.edges:
             return Bins.between(self.edges, self.variable)
         centres = np.array(self.centres)
         return Bins(np.full_like(centres, np.nan), self.variable, centres)
+
+    def _lowest_x(self) -> float:
+        """For a total. Below half a W's mass, at the largest rapidities, a set may be continued to lower x."""
+        tail = min(W_MASS, self.mass[1]) / 2 if self.process != "z" else 0.0
+        return 0.0 if self.variable else (max(self._lightest(), tail) / self.sqrt_s) ** 2
 
     def layout(self, points: Points) -> Layout:
         """Refuse bins that the default cut on eta would empty or halve, although the user never asked for a cut.
@@ -150,8 +181,11 @@ class Leptons(Process):
     def blocks(self, points: Points, theory: Theory) -> Iterator[Block]:
         from pdfscan.theory.processes.boson_spectra import bin_weights
 
-        channels = self._channels()
-        for one in bin_weights(self._spectrum(theory), self.order != "lo"):
+        channels, spectrum = self._channels(), self._spectrum(theory)
+        if self.variable is None:
+            # A total is the only bin of a spectrum in mass, times that bin's width.
+            channels = channels * (spectrum.mass[1] - spectrum.mass[0])
+        for one in bin_weights(spectrum, self.order != "lo"):
             weights = np.zeros((len(channels), *one.born.shape))
             weights[0] = one.born
             if one.correction is not None:
@@ -176,12 +210,10 @@ class Leptons(Process):
     def _spectrum(self, theory: Theory) -> "Spectrum":
         from pdfscan.theory.processes.boson_spectra import Spectrum
 
-        cuts = self._cuts()
+        cuts, masses = self._cuts(), (self._lightest(), self.mass[1])
         bins = pairwise(self.edges) if self.edges else ((eta, eta) for eta in self.centres or [])
-        masses = (self._lightest(), self.mass[1])
-        return Spectrum(
-            Boson(cuts.neutrino, theory.mz), self.sqrt_s, cuts, masses, self.variable, tuple(bins), self.scale
-        )
+        boson, variable = Boson(cuts.neutrino, theory.mz), self.variable or "mass"
+        return Spectrum(boson, self.sqrt_s, cuts, masses, variable, tuple(bins) or (masses,), self.scale)
 
     def _channels(self) -> np.ndarray:
         """The pairs of partons (channel, parity, kind, flavour, flavour) that the weights of a bin multiply.

@@ -41,7 +41,7 @@ class PromptPhoton(TwoHadronProcess):
         bins = zip(zip(points["pt_low"], points["pt_high"]), zip(points["xf_low"], points["xf_high"]))
         for row, (pt, x_f) in enumerate(bins):
             for q, weights in bin_blocks(pt, x_f, self.sqrt_s, theory.alpha_s):
-                yield luminosity_block(row, q, weights, channels)
+                yield luminosity_block(row, q, weights, channels, 1)
 
 
 def bin_blocks(
