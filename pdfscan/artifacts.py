@@ -6,22 +6,31 @@ Each time a stage is computed it writes a new version, the folder ``RUN/<stage>/
 later from those results and are no part of the version.
 """
 
+import errno
 import json
 import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from pdfscan import __version__
 from pdfscan.errors import InputError
-from pdfscan.storage import Arrays, digest, file_digest, first_changed, load_arrays, replacing, save_json
+from pdfscan.storage import (
+    Arrays,
+    cache_folder,
+    digest,
+    file_digest,
+    first_changed,
+    holding,
+    load_arrays,
+    replacing,
+    save_json,
+)
 from pdfscan.versions import theory_versions
 
 #: The layout of a version. A run in a later format is refused.
@@ -31,6 +40,11 @@ FIGURE_ENDINGS = (".pdf", ".png")
 #: Later stages compute from such files alone: arrays and PDF grids. Summaries hold timings, which differ from one
 #: computation to the next, and must not make later stages stale.
 _RESULTS = (".npz", ".dat")
+#: What the system answers on a file system without symbolic links, such as exFAT or a Windows share.
+_NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EIO)
+_OTHER_FOLDER = "--run-dir"
+#: The subfolder of the cache in which each run that uses it leaves a note.
+KNOWN_RUNS = "runs"
 _REPORT_MARK = (
     b'<p class="warning">This page may be out of date: a later command has changed this run, or has failed in it. '
     b"<code>pdfscan report</code> writes it anew.</p>"
@@ -88,6 +102,18 @@ class Artifact:
             return f"made by {age} theory, of pdfscan {self.manifest['code_version']}"
         differences = (f"{key} {then.get(key)}, not {now[key]}" for key in now if then.get(key) != now[key])
         return next((f"made with {difference}" for difference in differences), "")
+
+    @property
+    def snapshot(self) -> str:
+        """For a version of ``sample``: the entry of the cache that keeps its fit ready for use."""
+        return f"snapshots/{self.identity[:32]}.bin"
+
+    @property
+    def uses(self) -> set[str]:
+        """What it was made from: entries of the cache by their paths within it, and input files by absolute ones."""
+        manifest = self.manifest
+        own = [self.snapshot] if manifest.get("stage") == "sample" else []
+        return {*manifest.get("cache_entries", ()), *manifest.get("sources", ()), *own}
 
     def arrays(self, name: str) -> Arrays:
         return load_arrays(self.folder / name)
@@ -180,11 +206,34 @@ class Run:
     @contextmanager
     def locked(self, stage: str) -> Iterator[None]:
         """Wait until no other process writes this stage, and clear away what a killed one left."""
-        (self.folder / stage).mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / stage / ".lock"):
+        with holding(self.folder / stage / ".lock", _OTHER_FOLDER):
             for leftover in (self.folder / stage).glob(".partial-*"):
                 shutil.rmtree(leftover, ignore_errors=True)
+            # Whether links can be made is better found out before the work than after it.
+            with self.draft(stage) as scratch:
+                self._link(scratch / "link", "v1")
             yield
+
+    @contextmanager
+    def sharing(self, stage: str) -> Iterator[None]:
+        """Show that a shard of this stage is being computed, by a lock of its own. Shards never wait for each other."""
+        lock = self.folder / stage / f".shard-{uuid.uuid4().hex}.lock"
+        try:
+            with holding(lock, _OTHER_FOLDER):
+                yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+    def _link(self, link: Path, target: str) -> None:
+        try:
+            link.symlink_to(target)
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            raise InputError(
+                f"{self.folder}: this file system has no symbolic links, which mark the current versions; "
+                f"choose a folder on another one with {_OTHER_FOLDER}, and copy the finished run here"
+            ) from None
 
     @contextmanager
     def drawing(self, version: Artifact) -> Iterator[Path]:
@@ -193,7 +242,7 @@ class Run:
         The lock is not that of ``locked``, so drawing never waits for a job that computes another version.
         """
         scratch = version.folder.with_name(".drawing")
-        with FileLock(scratch.with_suffix(".lock")):
+        with holding(scratch.with_suffix(".lock"), _OTHER_FOLDER):
             scratch.mkdir(exist_ok=True)
             try:
                 yield scratch
@@ -222,7 +271,30 @@ class Run:
         }
         save_json(draft / "manifest.json", manifest | {"checksum": digest(manifest)})
         number = next((int(artifact.folder.name[1:]) for artifact in self.versions(stage)), 0) + 1
-        return self.point_at(stage, Artifact(draft.rename(draft.with_name(f"v{number}"))))
+        artifact = self.point_at(stage, Artifact(draft.rename(draft.with_name(f"v{number}"))))
+        self.make_known()
+        return artifact
+
+    def all_versions(self) -> list[Artifact]:
+        """The versions of all stages."""
+        stages = [path.name for path in self.folder.iterdir() if path.is_dir()]
+        return [artifact for stage in stages for artifact in self.versions(stage)]
+
+    @property
+    def note(self) -> str:
+        """The entry of the cache that ``make_known`` writes."""
+        return f"{KNOWN_RUNS}/{digest(str(self.folder.resolve()))[:32]}.json"
+
+    def make_known(self) -> None:
+        """Leave a note in the cache of where this run is and what it uses, so that ``pdfscan clean`` spares that.
+
+        The note lists the uses itself for those who cannot read the run: another user, or anyone once it has moved.
+        """
+        with suppress(
+            OSError, InputError
+        ):  # Nothing can be cleaned out of a cache that cannot be written to.
+            uses = sorted({name for artifact in self.all_versions() for name in artifact.uses})
+            save_json(cache_folder() / self.note, {"run": str(self.folder.resolve()), "uses": uses})
 
     def point_at(self, stage: str, artifact: Artifact) -> Artifact:
         """Make a version the current one. A new link replaces the old in one step, so there always is one."""
@@ -231,6 +303,6 @@ class Run:
             # Tools such as scp copy a link as a folder. That copy is set aside, in case the user has added to it.
             if link.is_dir() and not link.is_symlink():
                 link.rename(link.with_name(f"copied-{uuid.uuid4().hex[:8]}"))
-            (scratch / "link").symlink_to(artifact.folder.name)
+            self._link(scratch / "link", artifact.folder.name)
             (scratch / "link").replace(link)
         return artifact

@@ -4,6 +4,7 @@ Files are identified by hashes of their content, and get their final name only o
 ``cached`` builds on both to keep costly arrays, such as FK tables, from one run to the next.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -13,21 +14,24 @@ import tempfile
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
-from filelock import FileLock
 
-from pdfscan.errors import StageError
+from pdfscan.errors import InputError, StageError
 from pdfscan.versions import theory_versions
 
 Arrays = dict[str, np.ndarray]
 #: A name from the user is cut to this length in a file's name, which leaves room for prefixes within the 255 allowed.
 _LONGEST_NAME = 60
+#: What the system answers on a file system without locks, such as NFS without its lock daemon.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
+#: The sets that ``recording_cache_use`` is filling.
+_recordings: list[set[str]] = []
 
 
 class _FileState(NamedTuple):
@@ -176,6 +180,53 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PDFSCAN_CACHE") or platformdirs.user_cache_dir("pdfscan")).expanduser()
 
 
+@contextmanager
+def holding(lock: Path, setting: str, wait: bool = True) -> Iterator[None]:
+    """Hold the file ``lock``, which one process can do at a time. The system releases it if that process dies.
+
+    ``setting`` is the option or variable by which the user would choose another folder. Without ``wait``, a
+    TimeoutError is raised if another process holds the lock.
+    """
+    from filelock import FileLock
+
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    # Whoever may write in the folder must be able to take the lock, so it gets the folder's permissions.
+    mode = lock.parent.stat().st_mode & 0o666
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(lock, timeout=-1 if wait else 0, mode=mode))
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                raise
+            raise InputError(
+                f"{lock.parent}: this file system has no file locks, which keep jobs from overwriting each other; "
+                f"choose a folder on another one with {setting}"
+            ) from None
+        yield
+
+
+@contextmanager
+def recording_cache_use() -> Iterator[set[str]]:
+    """Yield a set that collects the cache's entries which the block reads or writes, as paths within the cache."""
+    _recordings.append(used := set[str]())
+    try:
+        yield used
+    finally:
+        _recordings.pop()
+
+
+def cache_entry(name: str) -> Path:
+    """The path of the entry ``name``, which is about to be used. Its time of change becomes that of this use.
+
+    By that time and by the recordings, ``pdfscan clean`` tells which entries are still wanted.
+    """
+    for used in _recordings:
+        used.add(name)
+    with suppress(OSError):  # It may be absent, or belong to someone else.
+        os.utime(cache_folder() / name)
+    return cache_folder() / name
+
+
 def cached(kind: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
     """The result of ``compute``, from the subfolder ``kind`` of the cache if it is there and intact.
 
@@ -184,11 +235,12 @@ def cached(kind: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
     wait.
     """
     name = digest([theory_versions(), key])
-    path = cache_folder() / kind / f"{name[:32]}.npz"
+    path = cache_entry(f"{kind}/{name[:32]}.npz")
     if (arrays := intact_arrays(path)) is not None:
         return arrays
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    if not os.access(next(filter(Path.exists, path.parents)), os.W_OK):
+        raise InputError(f"{path.parent}: cannot be written to; choose another cache with PDFSCAN_CACHE")
+    with holding(path.with_suffix(".lock"), "PDFSCAN_CACHE"):
         if (arrays := intact_arrays(path)) is None:
             arrays = compute()
             name.require_unedited()

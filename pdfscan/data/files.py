@@ -33,6 +33,7 @@ def data_folders() -> list[Path]:
     return [*_listed("PDFSCAN_DATA_PATH"), download_folder()]
 
 
+@cache
 def package_folder(package: str) -> Path:
     """Where a package is installed, found without importing it."""
     spec = find_spec(package)

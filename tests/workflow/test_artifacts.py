@@ -1,5 +1,6 @@
 """Versions, staleness and damage."""
 
+import errno
 import json
 import shutil
 
@@ -128,6 +129,20 @@ def test_replica_k_depends_only_on_the_seed_and_k(small_run, tmp_path):
     members = np.load(small_run / "sample/current/fit.npz")["members"]
     r = (many[:1750] - members[0]) @ np.linalg.inv((members[1::2] - members[2::2]) / 2)
     assert r.var() == pytest.approx(6**-0.5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "lacks"),
+    [("fcntl.flock", errno.ENOLCK, "file locks"), ("os.symlink", errno.EPERM, "symbolic links")],
+)
+def test_an_unfit_file_system_is_named_before_any_work(tmp_path, monkeypatch, call, code, lacks):
+    def unsupported(*_, **__):
+        raise OSError(code, "not supported")
+
+    monkeypatch.setattr(call, unsupported)
+    monkeypatch.setattr("pdfscan.workflow.stages.sample.run", None)
+    error = cli("sample", SMALL, "--run-dir", tmp_path, status=2)
+    assert str(tmp_path) in error and f"has no {lacks}" in error and "--run-dir" in error
 
 
 def test_a_newer_format_is_named(run_copy):
