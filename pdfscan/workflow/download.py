@@ -1,7 +1,9 @@
 """Fetch public input files. This is the only part of pdfscan that touches the network."""
 
 import os
+import time
 from collections.abc import Sequence
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +20,12 @@ from pdfscan.workflow.pipeline import Pipeline
 from pdfscan.workflow.stage import STAGES
 
 _LHAPDF_SERVER = "https://lhapdfsets.web.cern.ch/current"
+#: A transfer has failed if the server sends nothing for so long.
+_SECONDS_OF_SILENCE = 60
+#: The seconds to wait before each further attempt at a file.
+_PAUSES = (1.0, 4.0)
+#: Once so many files have failed, the network is probably down, and the others get a single attempt.
+_FAILURES_WORTH_RETRIES = 3
 
 
 def _needed(name: str) -> bool:
@@ -29,10 +37,30 @@ def _needed(name: str) -> bool:
     )
 
 
-def _fetch(name: str) -> None:
-    """Download one file or PDF set. It gets its final name only once it is known to be complete.
+def _attempt(name: str, url: str, sha256: str | None, scratch: Path) -> None:
+    """Transfer a file once, and check it. LHAPDF sets have no recorded hash, so the whole set is read instead."""
+    try:
+        pooch.HTTPDownloader(timeout=_SECONDS_OF_SILENCE)(url, scratch, None)
+        if sha256 is None:
+            read_set(scratch)
+        elif file_digest(scratch) != sha256:
+            raise StageError(f"{name}: could not fetch {url}: its SHA-256 is not the catalogue's")
+    except InputError as error:
+        raise StageError(f"{name}: {url} is not usable: {str(error).partition(': ')[2]}") from None
+    except OSError as error:
+        raise StageError(f"{name}: could not fetch {url}: {str(error)[:200]}") from error
 
-    A file of our catalogue must have the recorded hash. LHAPDF sets have none, so the whole set is read instead.
+
+def _is_final(error: StageError) -> bool:
+    """Whether the server has answered that the request itself is at fault, as for a file that it does not have."""
+    status = getattr(getattr(error.__cause__, "response", None), "status_code", 0)
+    return 400 <= status < 500 and status not in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+def _fetch(name: str, pauses: Sequence[float]) -> None:
+    """Download one file or PDF set, trying again after each of the ``pauses``.
+
+    It gets its final name only once it is known to be complete.
     """
     if isinstance(name, DataFile):
         place, (sha256, url) = str(name), catalogue()[name]
@@ -40,20 +68,15 @@ def _fetch(name: str) -> None:
         place, sha256, url = f"lhapdf/{name}.tar.gz", None, f"{_LHAPDF_SERVER}/{quote(name)}.tar.gz"
     if mirror := os.environ.get("PDFSCAN_MIRROR"):
         url = f"{mirror.rstrip('/')}/{quote(place)}"
-    with replacing(download_folder() / place) as scratch:
+    for pause in [*pauses, None]:
         try:
-            pooch.retrieve(
-                url, sha256, scratch.name, scratch.parent, downloader=pooch.HTTPDownloader(timeout=60)
-            )
-            if sha256 is None:
-                read_set(Path(scratch))
-        except InputError as error:
-            raise StageError(f"{name}: {url} is not usable: {str(error).partition(': ')[2]}") from None
-        except (OSError, ValueError) as error:
-            cause = (
-                "its SHA-256 is not the catalogue's" if "hash" in str(error) and sha256 else str(error)[:200]
-            )
-            raise StageError(f"{name}: could not fetch {url}: {cause}") from None
+            with replacing(download_folder() / place) as scratch:
+                _attempt(name, url, sha256, scratch)
+            break
+        except StageError as error:
+            if pause is None or _is_final(error):
+                raise
+            time.sleep(pause)
 
 
 def download_missing(pipeline: Pipeline, sets: Sequence[str]) -> int:
@@ -61,7 +84,6 @@ def download_missing(pipeline: Pipeline, sets: Sequence[str]) -> int:
 
     One failure does not stop the other downloads.
     """
-    pooch.get_logger().setLevel("ERROR")
     named = {name: place for stage in STAGES for place, name in named_files(pipeline.settings(stage))}
     named |= {SetName(name): "--pdf" for name in sets}
     missing = [name for name in named if _needed(name)]
@@ -69,10 +91,10 @@ def download_missing(pipeline: Pipeline, sets: Sequence[str]) -> int:
         raise InputError(
             f"{named[own[0]]}: '{own[0]}' was not found, and is not a public file that pdfscan knows"
         )
-    failures = []
+    failures: list[str] = []
     for name in progress(missing, "download"):
         try:
-            _fetch(name)
+            _fetch(name, _PAUSES if len(failures) < _FAILURES_WORTH_RETRIES else ())
         except StageError as error:
             failures.append(str(error))
     if failures:

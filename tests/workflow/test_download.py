@@ -21,6 +21,8 @@ def mirror(tmp_path, monkeypatch):
             name = self.path.lstrip("/")
             requests.append(name)
             content = files[name].read_bytes()
+            if faults.get(name) == "busy twice" and requests.count(name) < 3:
+                return self.send_error(503)
             self.send_response(404 if faults.get(name) == "absent" else 200)
             if faults.get(name) != "silent cut":
                 self.send_header("Content-Length", str(len(content)))
@@ -31,6 +33,7 @@ def mirror(tmp_path, monkeypatch):
                     faults.get(name), content
                 )
             )
+            return None
 
         def log_message(self, *_):
             pass
@@ -42,6 +45,7 @@ def mirror(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("PDFSCAN_CACHE", str(tmp_path))
         monkeypatch.delenv("PDFSCAN_DATA_PATH")
+        monkeypatch.setattr("pdfscan.workflow.download._PAUSES", (0, 0))
         yield faults, requests
         server.shutdown()
 
@@ -80,5 +84,15 @@ def test_a_bad_transfer_leaves_no_file(mirror, tmp_path, name, fault, message):
     mirror[0][name] = fault
     assert message in cli("download", *ARGUMENTS, status=1)
     assert len(fetched(tmp_path)) == 2 and name not in fetched(tmp_path)
+    assert mirror[1].count(name) == (1 if fault == "absent" else 3)
     mirror[0].clear()
     assert "fetched 1 files" in cli("download", *ARGUMENTS)
+
+
+def test_a_busy_server_is_asked_again_and_others_can_read_the_files(mirror, tmp_path):
+    mirror[0][GRID] = "busy twice"
+    assert "fetched 3 files" in cli("download", *ARGUMENTS)
+    (ordinary := tmp_path / "ordinary").touch()
+    assert {(tmp_path / "data" / name).stat().st_mode for name in fetched(tmp_path)} == {
+        ordinary.stat().st_mode
+    }
