@@ -1,5 +1,6 @@
 """Write a PDF set in LHAPDF 6's format: a folder with ``NAME.info``, and ``NAME_0000.dat`` and so on."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,15 @@ _WIDTH = len(" +1.23456789e+00")
 _SMALLEST = 1e-99
 #: A number within 5e-10 below a power of ten is rounded up to it, and so needs that power's exponent.
 _ROUNDS_UP = 1 + 6e-10
+#: Written sets are numbered from here. The numbers of LHAPDF 6.5's own index end near 40 million.
+_FIRST_INDEX = 900_000_000
+#: Each member has a number of its own, so sets lie this far apart. So many of them fit into a 32-bit integer.
+_INDEX_STEP, _INDICES = 10_000, 100_000
+
+
+def set_index(name: str) -> int:
+    """The ``SetIndex`` of the set ``name``, for programs that choose PDFs by number. It depends on the name alone."""
+    return _FIRST_INDEX + _INDEX_STEP * (zlib.crc32(name.encode()) % _INDICES)
 
 
 def format_rows(table: np.ndarray) -> bytes:
@@ -29,17 +39,19 @@ def format_rows(table: np.ndarray) -> bytes:
     # The nine digits as an integer, size * 10^(8 - exponent), with the power taken from a table.
     mantissa = np.rint(size * 10.0 ** np.arange(-99, 110)[107 - exponent]).astype(np.int32)
     cells = np.empty((*table.shape, _WIDTH), dtype=np.uint8)
-    cells[...] = np.frombuffer(b"  0.00000000e+00", dtype=np.uint8)
+    cells[...] = np.frombuffer(b" \0" + b"0.00000000e+00", dtype=np.uint8)
     cells[..., 1][(table < 0) & (size > 0)] = cells[..., 13][exponent < 0] = ord("-")
     for value, places in ((mantissa, (11, 10, 9, 8, 7, 6, 5, 4, 2)), (np.abs(exponent), (15, 14))):
         for place in places:
             rest = value // 10
             cells[..., place] = value - 10 * rest + ord("0")
             value = rest
+    # Null bytes are left out in the end: the sign of a positive number, and all but the first digit of a zero.
+    cells[..., 3:][size == 0] = 0
     # Each cell starts with a space. That of a row's first cell goes to the end, and becomes the line break.
     lines = np.roll(cells.reshape(len(table), -1), -1, axis=1)
     lines[:, -1] = ord("\n")
-    return lines.tobytes()
+    return lines.tobytes().replace(b"\0", b"")
 
 
 def _flavours(grid: Subgrid) -> list[int]:
@@ -68,7 +80,6 @@ def write_info(folder: Path, pdf_set: PdfSet, members: int) -> None:
     """
     info: dict[str, Any] = {
         "SetDesc": "",
-        "SetIndex": 0,
         "Authors": "pdfscan",
         "Format": "lhagrid1",
         "DataVersion": 1,
@@ -81,6 +92,7 @@ def write_info(folder: Path, pdf_set: PdfSet, members: int) -> None:
         "QMin": float(f"{pdf_set.q_range[0]:.8e}"),
         "QMax": float(f"{pdf_set.q_range[1]:.8e}"),
     } | pdf_set.info
+    info["SetIndex"] = set_index(folder.name)
     info["SetDesc"] = " ".join(info["SetDesc"].split())
     folder.mkdir(parents=True)
     # LHAPDF misreads lists that are written with dashes, so each list stays in brackets on one line.
