@@ -6,6 +6,7 @@ system. A stage with shards becomes an array of ``--shard`` jobs, followed by on
 
 import math
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,13 +19,17 @@ from pathlib import Path
 
 from pdfscan.config.stages.submit import Resources
 from pdfscan.errors import InputError, StageError
+from pdfscan.storage import cache_folder
 from pdfscan.workflow.pipeline import Pipeline, Status
 from pdfscan.workflow.stage import STAGES
 
 #: What a job asks for unless the `submit` settings say otherwise.
 _DEFAULTS = {"cpus": 2, "memory_gb": 3.5, "hours": 1.0, "shards": 4}
-#: Jobs must find the same input files and tables as the command that submits them.
-_PASSED_ON = ("PDFSCAN_CACHE", "PDFSCAN_DATA_PATH", "LHAPDF_DATA_PATH")
+#: Jobs must find the same input files as the command that submits them.
+_PASSED_ON = ("PDFSCAN_DATA_PATH", "LHAPDF_DATA_PATH")
+#: HTCondor puts a job on hold when it fails to start or exceeds a limit, and the DAG would then wait for ever. So a
+#: held job (status 5) is removed after ten minutes, unless the user has put it on hold (reason 1).
+_REMOVE_HELD = "JobStatus == 5 && HoldReasonCode != 1 && time() - EnteredCurrentStatus > 600"
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,20 @@ class _Step:
 def _resources(pipeline: Pipeline, job: str) -> Resources:
     """The resources for a stage or for the report. A stage's own settings override the general ones.
 
-    The general number of shards applies only to a stage with enough work to share.
+    The general number of shards applies only to a stage with enough work to share, and the report needs no GPU.
     """
     submit = pipeline.config.submit
     general = submit.model_dump(exclude_none=True, exclude={"stages", "setup"})
     values = _DEFAULTS | {"gpus": int(pipeline.machine.device == "cuda")} | general
     if not (job in STAGES and (sharding := STAGES[job].sharding) and sharding.worthwhile(pipeline.config)):
         values["shards"] = 1
+    if job not in STAGES:
+        values["gpus"] = 0
     own = submit.stages.get(job, Resources()).model_dump(exclude_none=True)
-    return Resources.model_validate(values | own)
+    # sbatch reads no directive after the first command of a script, so those of `setup` are moved to the top.
+    in_setup = re.findall(r"(?m)^\s*#SBATCH\s+(-.*)", "\n".join(submit.setup))
+    lines = {"slurm": in_setup + submit.slurm + own["slurm"], "htcondor": submit.htcondor + own["htcondor"]}
+    return Resources.model_validate(values | own | lines)
 
 
 def shard_progress(pipeline: Pipeline, stage: str, statuses: Mapping[str, Status]) -> dict[int, list[int]]:
@@ -103,18 +113,20 @@ def _script(pipeline: Pipeline, step: _Step, directives: list[str], index: str) 
         step.verb,
         *pipeline.arguments,
         "--device",
-        pipeline.machine.device,
+        pipeline.machine.device if step.verb in STAGES else "cpu",
     ]
     words += ["--threads", str(pipeline.machine.threads)] if pipeline.machine.threads else []
     shard = f' --shard "{index}/{step.resources.shards}"' if step.shards else ""
     exports = [f"export {name}={shlex.quote(os.environ[name])}" for name in _PASSED_ON if name in os.environ]
-    lines = ["#!/bin/bash", *directives, "set -e", *pipeline.config.submit.setup, *exports]
+    # A job may have another home folder, or none, so it is told the cache even where that is the default one.
+    cache = f"export PDFSCAN_CACHE={shlex.quote(str(cache_folder().absolute()))}"
+    lines = ["#!/bin/bash", *directives, "set -e", cache, *pipeline.config.submit.setup, *exports]
     return "\n".join([*lines, f"cd {shlex.quote(str(Path.cwd()))}", f"exec {shlex.join(words)}{shard}", ""])
 
 
 def _slurm(pipeline: Pipeline, steps: list[_Step]) -> tuple[dict[str, str], str]:
     """The text of each file to write, by its name, and the program that ``submit.sh`` calls."""
-    files, lines = {}, ["#!/bin/bash", "set -e", 'cd "$(dirname "$0")"']
+    files, lines = {}, ["#!/bin/bash", "set -e", 'cd -- "$(dirname -- "$0")"']
     for step in steps:
         wants = step.resources
         options = {
@@ -129,6 +141,7 @@ def _slurm(pipeline: Pipeline, steps: list[_Step]) -> tuple[dict[str, str], str]
             "array": step.shards and ",".join(map(str, step.shards)),
         }
         directives = [f"#SBATCH --{key}={value}" for key, value in options.items() if value]
+        directives += [f"#SBATCH {option}" for option in wants.slurm]
         files[f"{step.name}.sh"] = _script(pipeline, step, directives, "$SLURM_ARRAY_TASK_ID")
         # sbatch --parsable prints ID or ID;CLUSTER, and a dependency takes the ID alone.
         after = "".join(f":${{{name.replace('-', '_')}%%;*}}" for name in step.after)
@@ -146,6 +159,7 @@ def _htcondor(pipeline: Pipeline, steps: list[_Step]) -> tuple[dict[str, str], s
     files, dag = {}, []
     for step in steps:
         wants = step.resources
+        seconds = math.ceil(3600 * (wants.hours or 0))
         options = {
             "executable": f"{step.name}.sh",
             "arguments": step.shards and "$(shard)",
@@ -155,19 +169,21 @@ def _htcondor(pipeline: Pipeline, steps: list[_Step]) -> tuple[dict[str, str], s
             "request_cpus": wants.cpus,
             "request_memory": math.ceil(1000 * (wants.memory_gb or 0)),
             "request_gpus": wants.gpus,
-            "allowed_execute_duration": math.ceil(3600 * (wants.hours or 0)),
+            "allowed_execute_duration": seconds,
+            "+MaxRuntime": seconds,  # CERN's pool goes by this alone, and by default allows 20 minutes.
+            "periodic_remove": _REMOVE_HELD,
             "accounting_group": wants.account,
         }
         queue = f"queue shard in ({', '.join(map(str, step.shards))})" if step.shards else "queue"
         files[f"{step.name}.sub"] = "\n".join(
-            [*(f"{key} = {value}" for key, value in options.items() if value), queue, ""]
+            [*(f"{key} = {value}" for key, value in options.items() if value), *wants.htcondor, queue, ""]
         )
         files[f"{step.name}.sh"] = _script(pipeline, step, [], "$1")
         dag += [
             f"JOB {step.name} {step.name}.sub",
             *(f"PARENT {name} CHILD {step.name}" for name in step.after),
         ]
-    start = '#!/bin/bash\nset -e\ncd "$(dirname "$0")"\ncondor_submit_dag pdfscan.dag\n'
+    start = '#!/bin/bash\nset -e\ncd -- "$(dirname -- "$0")"\ncondor_submit_dag pdfscan.dag\n'
     return files | {"pdfscan.dag": "\n".join([*dag, ""]), "submit.sh": start}, "condor_submit_dag"
 
 
@@ -181,7 +197,7 @@ def submit_jobs(pipeline: Pipeline, scheduler: str, dry_run: bool) -> str:
         raise InputError(
             f"--scheduler {scheduler}: '{program}' is not on the PATH; --dry-run only writes the scripts"
         )
-    (parent := pipeline.run.folder / "jobs").mkdir(parents=True, exist_ok=True)
+    (parent := pipeline.run.folder.absolute() / "jobs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime(f"{scheduler}-%Y%m%d-%H%M%S-"), dir=parent))
     # mkdtemp makes a folder that only its owner can read, unlike the rest of the run.
     folder.chmod(parent.stat().st_mode)
