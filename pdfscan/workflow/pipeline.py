@@ -29,7 +29,7 @@ from pdfscan.config.references import (
 from pdfscan.errors import InputError, StageError
 from pdfscan.results import Result
 from pdfscan.sections import suggestion
-from pdfscan.storage import Digest, digest, file_digest, first_changed, save_json, slug
+from pdfscan.storage import Digest, digest, file_digest, first_changed, recording_cache_use, save_json, slug
 from pdfscan.versions import theory_versions
 from pdfscan.workflow.machine import Machine
 from pdfscan.workflow.shards import ShardFinished, Work
@@ -86,11 +86,13 @@ class Pipeline:
         """``config`` is a file or a bundled name, and ``settings`` are changes to it, as ``--set`` takes them."""
         loaded = load_config(config, settings)
         for name in loaded.submit.stages:
-            if name not in STAGES:
+            if name not in (*STAGES, "report"):
                 raise InputError(
                     f"{config}: submit.stages: there is no stage '{name}'{suggestion(name, STAGES)}"
                 )
-        arguments = [str(config), *(["--run-dir", str(run_dir)] if run_dir else [])]
+        # The name must not look like an option.
+        named = f"./{config}" if str(config).startswith("-") else str(config)
+        arguments = [named, *(["--run-dir", str(run_dir)] if run_dir else [])]
         if isinstance(settings, Mapping):
             settings = [f"{key}={json.dumps(value, default=str)}" for key, value in settings.items()]
         arguments += [word for setting in settings for word in ("--set", setting)]
@@ -238,7 +240,7 @@ class Pipeline:
         """Units of work are kept by fingerprint, so that jobs with different settings never mix theirs."""
         return Work(self.run.folder / stage / "shards" / fingerprint[:16], fingerprint, shard)
 
-    def _reusable(self, stage: str, fingerprint: str) -> Artifact | None:
+    def reusable(self, stage: str, fingerprint: str) -> Artifact | None:
         """An intact version with this fingerprint. Going back to earlier settings finds the earlier version."""
         candidates = filter(None, [self.run.current(stage), *self.run.versions(stage)])
         return next((one for one in candidates if _fits(one, fingerprint) and not one.damage()), None)
@@ -261,10 +263,10 @@ class Pipeline:
         self.require_files([stage])
         inputs = self.inputs(stage)
         fingerprint = self.fingerprint(stage, inputs)
-        if not force and self._reusable(stage, fingerprint):
+        if not force and self.reusable(stage, fingerprint):
             return False
         work = self.work(stage, fingerprint, shard)
-        with suppress(ShardFinished):
+        with self.run.sharing(stage), suppress(ShardFinished):
             self._compute(stage, inputs, work.folder, work)
         return True
 
@@ -273,13 +275,13 @@ class Pipeline:
         self.require_files([stage])
         inputs = self.inputs(stage)
         fingerprint = self.fingerprint(stage, inputs)
-        artifact = None if force else self._reusable(stage, fingerprint)
+        artifact = None if force else self.reusable(stage, fingerprint)
         if artifact is not None and artifact == self.run.current(stage):
             return artifact, False
         with self.run.locked(stage):
             # Another job may have finished the stage while this one waited for the lock, so look again.
             self.run.mark_report()
-            if force or (artifact := self._reusable(stage, fingerprint)) is None:
+            if force or (artifact := self.reusable(stage, fingerprint)) is None:
                 return self._new_version(stage, inputs, self.work(stage, fingerprint)), True
             return self.run.point_at(stage, artifact), False
 
@@ -287,7 +289,7 @@ class Pipeline:
         """Compute a stage in a hidden folder, which becomes a version only once it is complete."""
         settings = self.settings(stage)
         paths = {place: locate(name).absolute() for place, name in named_files(settings)}
-        with self.run.draft(stage) as draft:
+        with self.run.draft(stage) as draft, recording_cache_use() as cache_entries:
             summary, seconds = self._compute(stage, inputs, draft, work)
             save_json(draft / "summary.json", summary)
             record = {
@@ -302,6 +304,7 @@ class Pipeline:
                 "files": {place: file_digest(path) for place, path in paths.items()},
                 "sources": {str(path): file_digest(path) for path in paths.values()} | work.sources(),
                 "command_files": work.sources(),
+                "cache_entries": sorted(cache_entries),
             }
             work.fingerprint.require_unedited()
             artifact = self.run.publish(stage, draft, record)
