@@ -18,7 +18,15 @@ from pathlib import Path
 import numpy as np
 
 from pdfscan.data import matrices
-from pdfscan.data.measurement import UNTYPED, Measurement, Source, check_size, from_sources, listed
+from pdfscan.data.measurement import (
+    UNTYPED,
+    Measurement,
+    Source,
+    check_matrix_size,
+    check_size,
+    from_sources,
+    listed,
+)
 from pdfscan.data.stated_errors import symmetrise
 from pdfscan.data.tables import Row, number
 from pdfscan.errors import InputError, naming
@@ -130,6 +138,7 @@ def _matrix(file: _File, label: str, count: int) -> np.ndarray:
     As ``Matrix`` it has no header, and only its lower triangle is read. As ``SingleValues`` each row names
     two points by columns of ``Data``, and then gives their entry. Other entries are zero.
     """
+    check_matrix_size(count)
     name, matrix = f"{label}_Matrix", np.zeros((count, count))
     if file.word(f"{name}_Format", "matrix", "singlevalues") == "matrix":
         if len(rows := file.rows(name)) != count:

@@ -16,7 +16,7 @@ import numpy as np
 from pdfscan.data import kinematics, labels
 from pdfscan.data.hepdata_files import Table
 from pdfscan.data.matrices import Matrix
-from pdfscan.data.measurement import UNTYPED, Measurement, check_size, from_sources, listed
+from pdfscan.data.measurement import UNTYPED, Measurement, check_matrix_size, check_size, from_sources, listed
 from pdfscan.data.stated_errors import Cell, Declared, Stated, cell, said, stated
 from pdfscan.data.tables import number
 from pdfscan.data.totals import without_double_counting
@@ -328,7 +328,7 @@ def matrix(table: Table, column: int) -> Matrix:
         bins = list(dict.fromkeys(first + second))
         if sum(one == two for one, two in zip(first, second)) < len(bins) or not bins:
             raise InputError("not a matrix with a whole diagonal: its two bins must be named alike")
-        check_size(len(bins))
+        check_matrix_size(len(bins))
         notes, variables = [], [np.array(variable) for variable in zip(*bins)]
         if any(isinstance(name, str) for own in bins for name in own):
             # Numbered names are sorted, with "Bin 2" before "Bin 10". Other names stay in the table's order.

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pdfscan.data import labels
-from pdfscan.data.measurement import Measurement, listed
+from pdfscan.data.measurement import Measurement, check_matrix_size, listed
 from pdfscan.errors import InputError
 
 #: The rounding that is allowed in a printed matrix, relative to sqrt(C_ii C_jj): between C_ij and C_ji, and
@@ -239,6 +239,7 @@ def with_matrix(
     which ``scale`` brings to the square of the values' unit. ``of`` has the patterns of the labels of the errors
     that it replaces. An empty ``of`` adds it as a covariance, and with None the errors are inferred.
     """
+    check_matrix_size(len(data))
     values, rows = _placed(matrix, data, rows), rows[data.measured[rows]]
     unused = [f"{len(rows)} of the {len(matrix.values)} bins of {matrix.name} belong to measured points"]
     data = data.noting([*matrix.notes, *unused * (len(rows) < len(matrix.values))])

@@ -23,8 +23,9 @@ from pdfscan.errors import InputError
 
 #: In GeV, for the cut on the hadronic mass W.
 NUCLEON_MASS = 0.938
-#: The documented limit on the size of one set. A dense covariance of this many points takes 3.2 GB.
-MAX_POINTS = 20_000
+#: The documented limits on the size of one set, and of one whose errors are held as a full matrix. Reading such a
+#: matrix from text takes about 150 bytes for each entry.
+MAX_POINTS, MAX_MATRIX_POINTS = 20_000, 3000
 #: The ``shared`` name of a source whose file does not say whether it is correlated. A fit refuses such a source
 #: until the settings give it a type.
 UNTYPED = "?"
@@ -184,6 +185,7 @@ class Measurement:
 
     def full_covariance(self) -> np.ndarray:
         """The covariance C (point, point) of all errors, at their published sizes."""
+        check_matrix_size(len(self))
         correlated = self.errors[:, self.shared != ""]
         matrix = correlated @ correlated.T + np.diag(np.square(self.errors[:, self.shared == ""]).sum(1))
         return matrix if self.covariance is None else matrix + self.covariance
@@ -221,6 +223,15 @@ def check_size(points: int) -> None:
     """Refuse a set that is empty or too large. Readers call this before they allocate anything big."""
     if not 0 < points <= MAX_POINTS:
         raise InputError(f"has {points} data points; a set needs 1 to {MAX_POINTS}")
+
+
+def check_matrix_size(points: int) -> None:
+    """Refuse a set that is too large for a matrix (point, point), before that is allocated."""
+    if points > MAX_MATRIX_POINTS:
+        raise InputError(
+            f"a full matrix for {points} points is beyond the limit of {MAX_MATRIX_POINTS}; "
+            "split the set, or give its correlations as columns of correlated errors"
+        )
 
 
 def from_sources(

@@ -31,13 +31,17 @@ _SPACED_UNIT = re.compile(r"\s+(?:[\[(]([^\s\])]+)[\])]|(%))(?=\s|$)")
 Row = tuple[int, list[str]]
 #: The header is looked for among this many lines, so that a large file without one is refused quickly.
 _HEADER_WITHIN = 50
+#: The documented limits on a table. While it is read, each line and each cell takes over 100 bytes of memory.
+MAX_LINES, MAX_CELLS = 2_000_000, 10_000_000
 #: NuWro names the muon neutrino by its PDG number, and gives energies in MeV.
 _MUON_NEUTRINO, _MEV_PER_GEV = "14", 1000
 
 
 def content_lines(path: Path) -> list[tuple[int, str]]:
     """The lines of a file with their numbers, from 1, leaving out comments and lines without any cell."""
-    numbered = enumerate(read_text(path).split("\n"), 1)
+    if (text := read_text(path)).count("\n") > MAX_LINES:
+        raise InputError(f"{path}: has more lines than the limit of {MAX_LINES:,}")
+    numbered = enumerate(text.split("\n"), 1)
     return [(number, line) for number, line in numbered if line.strip(' ,;\t|"') and not _COMMENT.match(line)]
 
 
@@ -48,6 +52,14 @@ def split_cells(origin: object, line: str, separator: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> list[Row]:
+    """``lines`` split into their cells, unless those are too many."""
+    counts = (len(line.split()) if separator == " " else line.count(separator) + 1 for _, line in lines)
+    if sum(counts) > MAX_CELLS:
+        raise InputError(f"{path}: has more cells than the limit of {MAX_CELLS:,}")
+    return [(at, split_cells(path, line, separator)) for at, line in lines]
 
 
 def with_decimal_points(origin: object, rows: list[Row]) -> list[Row]:
@@ -131,7 +143,7 @@ def _under_header(
         header.pop()
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{path}: the column '{repeated[0]}' appears twice")
-    rows = [(at, split_cells(path, text, separator)) for at, text in lines]
+    rows = _rows(path, lines, separator)
     for at, cells in rows:
         if len(cells) < len(header) or any(cells[len(header) :]):
             commas = separator == "," and len(cells) > len(header)
@@ -154,7 +166,7 @@ def read_matrix(path: Path) -> np.ndarray:
         )
     )
     separator = next((mark for mark in ";\t|," if lines and mark in lines[0][1].strip()), " ")
-    table = [(at, split_cells(path, line.strip().rstrip(separator), separator)) for at, line in lines]
+    table = _rows(path, [(at, line.strip().rstrip(separator)) for at, line in lines], separator)
     if table and not table[0][1][0]:
         table = [(at, cells[1:]) for at, cells in table[1 if any(cells[0] for _, cells in table) else 0 :]]
     rows = []

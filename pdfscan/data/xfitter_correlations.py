@@ -13,7 +13,7 @@ import numpy as np
 
 from pdfscan.data import namelists
 from pdfscan.data.matrices import with_correlation, with_covariance
-from pdfscan.data.measurement import Measurement, listed
+from pdfscan.data.measurement import Measurement, check_matrix_size, listed
 from pdfscan.data.xfitter import Table
 from pdfscan.errors import InputError, naming
 from pdfscan.textfiles import read_text
@@ -123,6 +123,7 @@ def with_files(data: Measurement, tables: Sequence[Table], paths: Sequence[Path]
     statistical = np.isin(data.labels, ["stat", "stat const"])
     errors = {"stat": statistical & (data.shared == ""), "uncor": ~statistical & (data.shared == "")}
     for kind, entries in by_type.items():
+        check_matrix_size(len(data))
         matrix, correlation = np.zeros((len(data), len(data))), "correlation" in kind
         np.fill_diagonal(matrix, correlation)
         for row, column, entry in entries:

@@ -65,11 +65,13 @@ def _noise(name: str, seed: int, data: Measurement) -> np.ndarray:
     The uncorrelated errors and any covariance matrix belong to this set alone, and are drawn together. Each
     correlated source then shifts all points by one random number, which is the same in every set that shares it.
     """
-    own = np.diag((data.errors[:, data.shared == ""] ** 2).sum(1)) + (
-        0 if data.covariance is None else data.covariance
-    )
-    sizes, directions = (own.diagonal(), np.eye(len(own))) if data.covariance is None else np.linalg.eigh(own)
-    noise = directions @ (np.sqrt(np.maximum(sizes, 0)) * _normals(seed, f"set/{name}", len(own)))
+    variance = (data.errors[:, data.shared == ""] ** 2).sum(1)
+    normals = _normals(seed, f"set/{name}", len(data))
+    if data.covariance is None:
+        noise = np.sqrt(variance) * normals
+    else:
+        sizes, directions = np.linalg.eigh(np.diag(variance) + data.covariance)
+        noise = directions @ (np.sqrt(np.maximum(sizes, 0)) * normals)
     shifts = np.array([_normals(seed, source, 1)[0] if source else 0.0 for source in data.shared])
     return noise + data.errors @ shifts
 
