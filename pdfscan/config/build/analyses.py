@@ -80,10 +80,13 @@ class Analyses:
             return series
         return replace(series, variable=bins.variable, centres=bins.centres[rows])
 
-    def _scanned_names(self) -> list[str]:
-        """By default every observable that is a single number, and every free theory parameter."""
-        if (names := self.config.lm_scan.observables) is not None:
-            return names
+    def scanned_names(self) -> list[str]:
+        """Those under ``lm_scan.observables``, or by default all ``single_names``."""
+        names = self.config.lm_scan.observables
+        return self.single_names() if names is None else names
+
+    def single_names(self) -> list[str]:
+        """Every observable that is a single number, and every free theory parameter."""
         fixed = set(self.config.theory_parameters) - set(self.surface.form.parameters.names)
         return [
             name
@@ -94,7 +97,7 @@ class Analyses:
     def tasks(self) -> Iterator[Task]:
         """All units of work. Listing them checks every observable, before any scan starts."""
         settings, surface, tolerance = self.config.lm_scan, self.surface, self.tolerance()
-        quantities = [self.formulas.quantity(name) for name in self._scanned_names()]
+        quantities = [self.formulas.quantity(name) for name in self.scanned_names()]
         for name in settings.export:
             self.formulas.single(name)
         for start in range(0, len(quantities), SCANS_PER_BATCH):
