@@ -1,45 +1,11 @@
-"""How well the best fit describes each data set and each point."""
-
-from dataclasses import dataclass
-
-import numpy as np
+"""How well the best fit describes each data set."""
 
 from pdfscan.analysis.best_fit import Minimum, broken_bound
 from pdfscan.analysis.results.fit import BestFit, DataSetFit
-from pdfscan.likelihood.shifts import shifted
 from pdfscan.likelihood.tolerance import gaussian_variable
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
-from pdfscan.results import Table
 from pdfscan.tensors import tensor
-
-POINT_COLUMNS = ("data", "theory", "systematic_shift", "uncorrelated_error", "total_error")
-
-
-@dataclass(frozen=True)
-class FittedPoints:
-    """Data against theory. ``values`` holds an array (POINT_COLUMNS, point) for each set, and ``table`` all of them."""
-
-    values: dict[str, np.ndarray]
-    table: Table
-
-
-def fitted_points(model: FitModel, minimum: Minimum) -> FittedPoints:
-    """Every point with its prediction, and with the shift that the fitted systematic errors give it."""
-    theory, covariance = model.predictions(minimum.parameters[None])[0], model.covariance(minimum.t0)
-    values, rows = {}, []
-    for k, (name, dataset) in enumerate(model.datasets.items()):
-        data, own = dataset.measurement, theory[covariance.spans[k]]
-        found = shifted(covariance, k, tensor(data.values - own))
-        values[name] = np.array([data.values, own, found.shifts, found.errors, found.total])
-        origin = "other points" if found.from_others else "all points"
-        rows += [
-            (name, dataset.pseudodata, row, *cells, origin)
-            for row, cells in zip(data.rows.tolist(), values[name].T.tolist())
-        ]
-    return FittedPoints(
-        values, Table(["dataset", "pseudodata", "row", *POINT_COLUMNS, "shift_fitted_to"], rows)
-    )
 
 
 def describe_fit(model: FitModel, minimum: Minimum, likelihood: Likelihood) -> BestFit:

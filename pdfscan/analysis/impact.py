@@ -1,8 +1,10 @@
 """By how much the intervals of one fit are narrower than those of another."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from pdfscan.analysis.results.impact import RatioMapChange, ScanChange
+from pdfscan.analysis.results.impact import DataSetChange, RatioMapChange, ScanChange, Tension
 from pdfscan.analysis.results.scans import Scan
 from pdfscan.analysis.results.surveys import RatioMap, Survey
 
@@ -32,7 +34,17 @@ def scan_change(base: Scan, new: Scan) -> ScanChange:
 
 def comparable(base: Survey, new: Survey) -> bool:
     """Whether two bands or maps are for the same flavours, points and tolerance."""
-    return (base.q, base.x, base.flavours, base.tolerance) == (new.q, new.x, new.flavours, new.tolerance)
+    return (base.places, base.flavours, base.tolerance) == (new.places, new.flavours, new.tolerance)
+
+
+def tensions(datasets: Mapping[str, DataSetChange]) -> list[Tension]:
+    """The sets with the same number of points in both fits, in descending order of the rise of their chi2."""
+    found = [
+        Tension(dataset=name, points=new.points, delta_chi2=new.chi2 - base.chi2, delta_s=new.s - base.s)
+        for name, one in datasets.items()
+        if (base := one.base) and (new := one.new) and base.points == new.points
+    ]
+    return sorted(found, key=lambda one: -one.delta_chi2)
 
 
 def ratio_map_change(base: RatioMap, new: RatioMap) -> RatioMapChange:

@@ -1,10 +1,13 @@
 """Tabulate PDF sets for their figures, which follow Figs. 1-3 of arXiv:2505.13594."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pdfscan.analysis.curves import PdfValues
 from pdfscan.analysis.results.curves import SeaAndGluon, SetCurves
+from pdfscan.confidence import sigmas
 from pdfscan.pdfsets.moments import momentum_fractions, partons_of
 from pdfscan.pdfsets.pdfset import PdfSet, cosines, gradients, uncertainty
 from pdfscan.qcd import flavours, xgrid
@@ -14,6 +17,8 @@ _PION_X, _PROTON_X = (1e-3, 0.9), (1e-5, 0.7)
 _X_POINTS = 90
 #: The scales in GeV at which combinations are shown. The pion's is that of Fig. 1.
 _PION_Q, _PROTON_Q = 1.6, 2.0
+#: A set's band counts as rescaled if its confidence level differs from the wanted one by more than this share in width.
+_SAME_CONFIDENCE = 0.01
 
 
 def _x_points(sets: Sequence[PdfSet], hadron: str) -> np.ndarray:
@@ -27,15 +32,29 @@ def _values(pdf_set: PdfSet, names: tuple[str, ...], hadron: str, x: np.ndarray,
     return (pdf_set.xf(x, np.array([q]))[:, :, 0] @ partons_of(hadron, names)).mT
 
 
-def set_curves(sets: Sequence[PdfSet], hadron: str, q: float, inputs: Sequence[PdfSet] = ()) -> SetCurves:
-    """The error bands of ``sets``, which share their confidence level, and the central values of ``inputs``."""
+def usual_values(sets: Sequence[PdfSet], hadron: str, q: float) -> PdfValues:
+    """The flavours and the x that figures show of a hadron, as far as all ``sets`` reach."""
     names = ("valence", "sea", "gluon") if hadron == "pion" else flavours.SIX
-    x, bands = _x_points([*sets, *inputs], hadron), {}
-    for one in sets:
-        central, down, up = uncertainty(_values(one, names, hadron, x, q), one.error_type)
-        bands[one.name] = np.array([central, central - down, central + up])
-    lines = [_values(one, names, hadron, x, q)[0] for one in inputs]
-    return SetCurves(q=q, confidence=sets[0].confidence, x=x, flavours=list(names), bands=bands, inputs=lines)
+    return PdfValues(names, _x_points(sets, hadron).tolist(), q)
+
+
+def compared(sets: Mapping[str, PdfSet], values: PdfValues, hadron: str, confidence: float) -> SetCurves:
+    """The error bands of ``sets``, by their labels. Those at another ``confidence`` are rescaled as Gaussian errors."""
+    bands, rescaled = {}, {}
+    for label, one in sets.items():
+        central, down, up = uncertainty(values.on_set(one, hadron), one.error_type)
+        factor = 1.0 if one.confidence == confidence else sigmas(confidence) / one.sigmas
+        bands[label] = np.array([central, central - factor * down, central + factor * up])
+        if abs(factor - 1) > _SAME_CONFIDENCE and len(one) > 1:
+            rescaled[label] = one.confidence
+    return SetCurves(**values.axes, confidence=confidence, bands=bands, inputs=[], rescaled_from=rescaled or None)
+
+
+def set_curves(sets: Sequence[PdfSet], hadron: str, q: float, inputs: Sequence[PdfSet] = ()) -> SetCurves:
+    """The usual curves of ``sets``, which share their confidence level, and the central values of ``inputs``."""
+    values = usual_values([*sets, *inputs], hadron, q)
+    bands = compared({one.name: one for one in sets}, values, hadron, sets[0].confidence)
+    return replace(bands, inputs=[values.on_set(one, hadron)[0] for one in inputs])
 
 
 def combination_curves(outputs: Sequence[PdfSet], inputs: Sequence[PdfSet], hadron: str) -> SetCurves:

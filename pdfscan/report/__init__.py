@@ -9,9 +9,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pdfscan.report import scan_plots, set_plots, survey_plots, validation_plots
+    from pdfscan.report import data_plots, fit_plots, scan_plots, set_plots, survey_plots, validation_plots
 
-__all__ = ["scan_plots", "set_plots", "survey_plots", "validation_plots"]
+__all__ = ["data_plots", "fit_plots", "scan_plots", "set_plots", "survey_plots", "validation_plots"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -15,18 +15,21 @@ from pdfscan.analysis.results.curves import CandidateCurves, SeaAndGluon, SetCur
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
 from pdfscan.analysis.results.surveys import Bands, Correlations, RatioMap, Sensitivities, Spectrum
-from pdfscan.analysis.results.training import ValidationSummary
+from pdfscan.analysis.results.training import SampleSummary, ValidationSummary
+from pdfscan.analysis.results.pulls import Pulls
+from pdfscan.report import pull_figures
 from pdfscan.artifacts import Artifact
 from pdfscan.config import Config
+from pdfscan.report.drawings import Drawings
 from pdfscan.storage import slug
 from pdfscan.surrogate.roles import CHECK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: A function that makes each figure, by the figure's file name without its ending.
-Drawings = dict[str, Callable[[], "Figure"]]
 Item = TypeVar("Item")
+#: The data sets whose figures ``run`` draws. Each takes about a third of a second.
+_WORST_SETS = 2
 
 
 def _each(items: dict[str, Item], figure: Callable[[Item], "Figure"]) -> Drawings:
@@ -37,6 +40,30 @@ def _each(items: dict[str, Item], figure: Callable[[Item], "Figure"]) -> Drawing
 def _numbered(stored: Artifact, kind: str) -> dict[str, Any]:
     """The entries of the JSON list KIND.json, named KIND_1, KIND_2 and so on."""
     return {f"{kind}_{k}": one for k, one in enumerate(stored.json(f"{kind}.json") or [], 1)}
+
+
+def _pulls(stored: Artifact) -> Pulls | None:
+    """Release 0.1.0 stored neither the kinematics nor the nuisance parameters, so its runs have none."""
+    return Pulls.from_json(found) if (found := stored.json("points.json")) else None
+
+
+def of_fit(sample: Artifact) -> Drawings:
+    """The figures that show all data sets together."""
+    if (fit := SampleSummary.from_json(sample.summary).best_fit) is None:
+        return {}
+    pulls = _pulls(sample)
+    return {"chi2": lambda: report.fit_plots.chi2_figure(fit.datasets)} | (pull_figures.overview(pulls) if pulls else {})
+
+
+def of_data_sets(sample: Artifact, stored: Artifact, every_set: bool) -> Drawings:
+    """Those of each data set, from the points in ``stored``, or only the data of the worst described sets."""
+    if (pulls := _pulls(stored)) is None or (fit := SampleSummary.from_json(sample.summary).best_fit) is None:
+        return {}
+    figures = pull_figures.each_set(pulls)
+    worst_first = (f"data_{slug(name)}" for name in sorted(fit.datasets, key=lambda name: -fit.datasets[name].s))
+    # A set of several parts has no figure of that name. It is left out, since it may take seconds.
+    worst = islice(filter(figures.get, worst_first), _WORST_SETS)
+    return figures if every_set else {name: figures[name] for name in worst}
 
 
 def of_validation(stored: Artifact, _config: Config) -> Drawings:

@@ -1,67 +1,124 @@
-"""How well PDFs describe the data sets."""
+"""How well PDFs describe all data sets: chi2, pulls and nuisance parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pdfscan.analysis.results.fit import DataSetFit, DataSetPrediction
-from pdfscan.report.style import BLUE, GREY, RED, canvas, text
+from pdfscan.analysis.results.pulls import NuisanceParameters, Pulls, SetPulls
+from pdfscan.report import labels
+from pdfscan.report.data_plots import draw_pulls, horizontal_axis, pull_bands
+from pdfscan.report.panels import arrange
+from pdfscan.report.set_names import short_names
+from pdfscan.report.style import BLUE, LIGHT_GREY, canvas, sheet
+from pdfscan.results import Table
 
-_SETS_PER_FIGURE = 12
-#: A set's title is red if its chi2 is as unlikely as this many standard deviations of a Gaussian.
-_BAD_FIT = 3.0
+#: A figure names at most this many nuisance parameters, the largest ones.
+_SOURCES_SHOWN = 30
+#: The range of the figures of all pulls. Larger ones are drawn at the edge.
+_LARGEST_PULL = 4.9
 
 
 def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figure:
     """chi2 per point of each set, beside the spread sqrt(2 / N) that a good description of N points would have."""
-    with canvas(size=(7.5, 1.2 + 0.22 * len(datasets))) as (figure, (axes,)):
-        rows, sets = range(len(datasets)), datasets.values()
-        spreads = [(2 / one.points) ** 0.5 for one in sets]
-        expected = r"expected: $1 \pm \sqrt{2/N}$"
-        axes.errorbar([1] * len(rows), rows, xerr=spreads, fmt="none", color=GREY, label=expected)
-        axes.plot([one.chi2 / one.points for one in sets], rows, "o", color=BLUE)
-        axes.set_yticks(
-            rows, [f"{text(name, 45)} ({one.points})" for name, one in datasets.items()], fontsize=8
-        )
-        axes.set(xlabel=r"$\chi^2 / N$", ylim=(len(rows) - 0.3, -0.7))
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    short, rows = short_names(datasets), range(len(datasets))
+    table = Table(["dataset", "points", "chi2"], [[name, one.points, one.chi2] for name, one in datasets.items()])
+    with canvas(size=(6.4, 0.8 + 0.2 * len(datasets)), table=table) as (figure, (axes,)):
+        spreads = np.sqrt([2 / one.points for one in datasets.values()])
+        axes.barh(rows, 2 * spreads, 0.7, 1 - spreads, color=LIGHT_GREY, label=r"expected: $1 \pm \sqrt{2/N}$")
+        axes.axvline(1, color="black", linewidth=0.6)
+        axes.plot([one.chi2 / one.points for one in datasets.values()], rows, "o", color=BLUE, markersize=5)
+        axes.set_yticks(rows, [f"{short[name]} ({one.points})" for name, one in datasets.items()], fontsize=10)
+        axes.tick_params(axis="y", length=0)
+        axes.set(xlabel=r"$\chi^2 / N$", ylim=(len(rows) - 0.3, -0.7), xlim=(0, None))
+        axes.legend(loc="lower right", bbox_to_anchor=(1.0, 1.0), borderaxespad=0)
     return figure
 
 
-def _draw_points(axes: Axes, points: np.ndarray) -> None:
-    """Data over theory, or data minus theory if the theory is not positive throughout."""
-    data, theory, shifts, errors, total = points
-    # For a set without uncorrelated errors, release 0.1.0 stored shifts that move every point onto the theory.
-    if not errors.all():
-        shifts, errors = 0 * shifts, total
-    as_ratio, rows = bool(theory.min() > 0), np.arange(len(data))
-    unit, base, ideal = (theory, 0, 1) if as_ratio else (1, theory, 0)
-    published, shifted, errors = (data - base) / unit, (data - shifts - base) / unit, errors / unit
-    axes.vlines(rows, shifted - errors, shifted + errors, BLUE, linewidth=0.5, alpha=0.6)
-    axes.plot(rows, published, "x", color=GREY, markersize=2.5, markeredgewidth=0.6, label="as published")
-    axes.plot(rows, shifted, ".", color=BLUE, markersize=3, label="shifted")
-    axes.axhline(ideal, color=RED, linewidth=0.8)
-    # The range follows the bulk of the points, since a few have very large errors.
-    half = 1.8 * np.percentile(np.maximum(np.abs(shifted - ideal) + errors, np.abs(published - ideal)), 85)
-    axes.set(ylabel="data / theory" if as_ratio else "data $-$ theory", ylim=(ideal - half, ideal + half))
+def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> Figure:
+    """A panel for each data set, with the pulls of its points against its main kinematic variable."""
+    along = {name: arrange(one.kinematics, one.rows).along for name, one in datasets.items()}
+    cells = [
+        [name, row, along[name].name, at, pull]
+        for name, one in datasets.items()
+        for row, at, pull in zip(one.rows, along[name].values.tolist(), one.pull.tolist())
+    ]
+    columns = min(4 if len(datasets) > 9 else 3, len(datasets))
+    rows, width = -(-len(datasets) // columns), 2.35
+    size = (0.6 + width * columns, 0.1 + 1.85 * rows)
+    with sheet(size, Table(["dataset", "row", "variable", "value", "pull"], cells)) as figure:
+        for k, (name, one) in enumerate(datasets.items()):
+            row, column = divmod(k, columns)
+            box = (0.55 + width * column, size[1] - 1.85 * row - 1.42, width - 0.08, 1.15)
+            axes = figure.add_axes(tuple(np.divide(box, size * 2)))
+            horizontal_axis(axes, along[name], 4)
+            draw_pulls(axes, along[name].values, one.pull, _LARGEST_PULL, 2.0 if len(one.rows) > 100 else 3.5)
+            axes.set_yticks([-4, -2, 0, 2, 4])
+            axes.tick_params(labelleft=column == 0, labelsize=9)
+            axes.set_xlabel(along[name].label, fontsize=10, labelpad=1)
+            # A title without a stated height would have the size of every tick measured.
+            axes.set_title(short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=3)
+            if column == 0:
+                axes.set_ylabel("pull", fontsize=11)
+    return figure
 
 
-def points_figures(datasets: Mapping[str, DataSetFit], points: Mapping[str, np.ndarray]) -> Iterator[Figure]:
-    """A panel for each data set with its points against the theory, before and after the systematic shifts.
+def _source_label(source: str, affects: list[str], short: Mapping[str, str] | None) -> str:
+    """A source that belongs to one set is stored as SET/label. Without ``short`` names, its sets are not named."""
+    own = labels.text(source.removeprefix(f"{affects[0]}/"), 32)
+    return f"{short[affects[0]]}{' etc.' * (len(affects) > 1)}: {own}" if short else own
 
-    ``points`` holds (data, theory, shift, uncorrelated and total error; point) for each set.
-    """
-    names = list(datasets)
-    for start in range(0, len(names), _SETS_PER_FIGURE):
-        own = names[start : start + _SETS_PER_FIGURE]
-        with canvas(len(own), size=(3.7, 2.2)) as (figure, panels):
-            for axes, name in zip(panels, own):
-                _draw_points(axes, points[name])
-                fit = datasets[name]
-                quality = rf"$\chi^2$ = {fit.chi2:.1f} for {fit.points} points"
-                title = f"{text(name, 44)}{' (pseudo-data)' * fit.pseudodata}\n{quality}"
-                axes.set_title(title, fontsize=8, color=RED if fit.s > _BAD_FIT else "black")
-            panels[0].legend(markerscale=2, ncols=2)
-        yield figure
+
+def _largest(nuisance: NuisanceParameters) -> NuisanceParameters:
+    return nuisance.take(np.argsort(-np.abs(nuisance.value), kind="stable")[:_SOURCES_SHOWN])
+
+
+def _draw_nuisance(axes: Axes, shown: NuisanceParameters, short: Mapping[str, str] | None) -> None:
+    rows = range(len(shown.source))
+    pull_bands(axes, vertical=True)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.errorbar(shown.value, rows, xerr=shown.error, fmt="o", color=BLUE, markersize=4, linewidth=1)
+    axes.set_yticks(rows, [_source_label(*one, short) for one in zip(shown.source, shown.affects)], fontsize=9)
+    axes.tick_params(axis="y", length=0)
+    reach = max(3.0, 1.08 * np.max(np.abs(shown.value) + shown.error))
+    axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.3, -0.7))
+    axes.set_xlabel(r"$\lambda$, with data = theory + $\lambda\,\times$ error")
+
+
+def nuisance_figure(nuisance: NuisanceParameters, title: str = "", short: Mapping[str, str] | None = None) -> Figure:
+    """The largest nuisance parameters, with their errors for fixed PDFs. ``short`` names the set of each."""
+    shown, count = _largest(nuisance), len(nuisance.source)
+    total = rf"$\sum\lambda^2$ = {np.square(nuisance.value).sum():.1f}"
+    which = f"the {len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
+    heading = "; ".join(filter(None, [title, which, total]))
+    size = (6.4, 0.8 + 0.17 * len(shown.source))
+    with canvas(size=size, title=heading[0].upper() + heading[1:], table=shown.table()) as (figure, (axes,)):
+        _draw_nuisance(axes, shown, short)
+    return figure
+
+
+def distributions_figure(pulls: Pulls) -> Figure:
+    """Histograms of all pulls and of all nuisance parameters, each beside a unit Gaussian."""
+    edges, samples = np.linspace(-5, 5, 41), {
+        "pull": np.concatenate([one.pull for one in pulls.datasets.values()]),
+        "nuisance": pulls.nuisance.value,
+    }
+    samples = {kind: values[np.isfinite(values)] for kind, values in samples.items()}
+    counts = {kind: np.histogram(values.clip(-4.99, 4.99), edges)[0] for kind, values in samples.items()}
+    table = Table(["lower", "upper", *counts], np.array([edges[:-1], edges[1:], *counts.values()]).T.tolist())
+    shown = {kind: values for kind, values in samples.items() if len(values)}
+    with canvas(max(len(shown), 1), size=(4.0, 2.8), table=table) as (figure, panels):
+        for axes, (kind, values) in zip(panels, shown.items()):
+            moments = f"mean {values.mean():z.2f}\nwidth {values.std():.2f}".replace("-", "\N{MINUS SIGN}")
+            axes.stairs(counts[kind], edges, fill=True, color=BLUE, alpha=0.5, label=moments)
+            x = np.linspace(-5, 5, 201)
+            gaussian = len(values) * (edges[1] - edges[0]) * np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+            axes.plot(x, gaussian, color="black", linewidth=1, label="unit Gaussian")
+            axes.set(xlim=(-5, 5), yscale="log", ylim=(0.5, 30 * max(counts[kind].max(), 1)))
+            axes.set_yticks([], minor=True)
+            axes.set_xlabel("pull" if kind == "pull" else r"nuisance parameter $\lambda$")
+            axes.set_ylabel("data points" if kind == "pull" else "sources of error")
+            axes.legend(ncols=2, loc="upper center", columnspacing=1, handlelength=1.4)
+    return figure

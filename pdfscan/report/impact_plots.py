@@ -1,59 +1,115 @@
 """Two fits side by side: Figs. 17-21 of arXiv:2201.06586. The base is blue, and the new fit red."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from pdfscan.analysis.results.curves import SetCurves
 from pdfscan.analysis.results.impact import Impact, RatioMapChange, ScanChange
-from pdfscan.analysis.results.scans import Scan
 from pdfscan.analysis.results.surveys import Bands
-from pdfscan.report.style import BLUE, RED, band, canvas, ratio_range, symbol, text, x_axis
-from pdfscan.report.survey_plots import UNCERTAINTY_RANGE, draw_map
+from pdfscan.report import labels
+from pdfscan.report.drawings import Drawings
+from pdfscan.report.scan_plots import ProfileCurves, level_of
+from pdfscan.report.set_names import short_names
+from pdfscan.report.set_plots import comparison_figure
+from pdfscan.report.style import BLUE, COLOURS, RED, canvas, legend_above, line, numbers, ranked_band
+from pdfscan.report.survey_plots import UNCERTAINTY_RANGE, draw_map, variable_axis
+from pdfscan.results import Table
 
-#: The scans that get a panel. The table has them all.
-_MOST_SCANS = 12
-
-
-def _draw_profile(axes: Axes, scan: Scan, name: str, colour: str) -> None:
-    """Delta chi2 + P through the profile's points and the ends, with a vertical line at each end."""
-    profile = scan.profile
-    ends = [(end.value, end.delta_chi2_plus_penalty) for end in scan.ends.values() if end.value is not None]
-    points = [*zip(profile.observable_values, np.add(profile.delta_chi2, profile.penalty)), *ends]
-    axes.plot(*np.transpose(sorted(points)), color=colour, label=name)
-    for value, _ in ends:
-        axes.axvline(value, color=colour, linestyle="-.", linewidth=0.8)
+#: The most panels of scans, and the most rows of intervals or of data sets. The tables have them all.
+_MOST_SCANS, _MOST_ROWS = 12, 30
 
 
-def _scans_figure(changes: Sequence[ScanChange], names: Sequence[str], title: str) -> Figure:
-    with canvas(len(changes), title=title) as (figure, panels):
-        for axes, one in zip(panels, changes):
-            for scan, name, colour in zip((one.base, one.new), names, (BLUE, RED)):
-                _draw_profile(axes, scan, name, colour)
-            heights = [end.delta_chi2_plus_penalty for end in one.new.ends.values()]
-            top = min((1.3 * height for height in heights if 0 < height < np.inf), default=None)
-            axes.set(ylabel=r"$\Delta\chi^2 + P$", ylim=(0, top))
-            axes.set_xlabel(text(one.new.label, 56), fontsize=8)
-        panels[0].legend()
+def _interval_table(first: str, keys: Sequence[object], intervals: Mapping[str, np.ndarray]) -> Table:
+    rows = [[name, key, *ends] for name, own in intervals.items() for key, ends in zip(keys, own.T.tolist())]
+    return Table(["fit", first, "central", "lower", "upper"], rows)
+
+
+def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndarray], title: str) -> Figure:
+    """A row for each of ``observables``, which are given by their labels, with its interval in each fit.
+
+    ``intervals`` are (central, lower and upper; observable) by the name of the fit. Their sizes differ from row to
+    row, so each row is in units of the first fit's error. The numbers stand beside them.
+    """
+    first, rows = next(iter(intervals.values())), np.arange(len(observables))
+    widths = np.array([(high - low) / 2 for _, low, high in intervals.values()])
+    unit = np.where(widths[0] > 0, widths[0], np.fmax.reduce(widths))
+    size, step = (7.4, 0.6 + 0.28 * len(intervals) * len(rows)), 0.8 / len(intervals)
+    with canvas(size=size, table=_interval_table("observable", observables, intervals)) as (figure, (axes,)):
+        axes.axvspan(-1, 1, color="#eeeeee", linewidth=0)
+        axes.axvline(0, color="black", linewidth=0.6)
+        for rank, (name, own) in enumerate(intervals.items()):
+            (central, low, high), y = (own - first[0]) / unit, rows + step * (rank - (len(intervals) - 1) / 2)
+            colour, errors = COLOURS[rank % len(COLOURS)], np.abs([central - low, high - central])
+            marker = "os^v"[rank % 4]
+            axes.errorbar(central, y, xerr=errors, fmt=marker, color=colour, markersize=4.5, label=labels.text(name, 30))
+            for at, ends in zip(y, own.T):
+                value = labels.with_ends(*ends) if np.isfinite(ends).all() else f"{ends[0]:.4g}, open"
+                axes.text(1.02, at, value, color=colour, va="center", fontsize=10, transform=axes.get_yaxis_transform())
+        axes.set_yticks(rows, [labels.observable(one).replace(" at $", "\n$") for one in observables], fontsize=10)
+        axes.tick_params(axis="y", length=0)
+        base = labels.text(next(iter(intervals)), 30)
+        axes.set(xlabel=f"distance from {base}, in units of its error", ylim=(len(rows) - 0.45, -0.55))
+        legend_above(figure, title)
     return figure
 
 
-def _bands_figure(pair: Sequence[Bands], names: Sequence[str], remark: str) -> Figure:
+def bins_figure(
+    label: str, variable: str | None, centres: np.ndarray | None, intervals: Mapping[str, np.ndarray], title: str
+) -> Figure:
+    """A binned observable in each fit, over its central value in the first; minus that value if it changes sign.
+
+    ``intervals`` are (central, lower and upper; bin). Bins without ``centres`` in a ``variable`` are numbered.
+    """
+    base, (centre, *_) = next(iter(intervals.items()))
+    x, is_ratio = np.arange(len(centre)) if centres is None else centres, bool((centre > 0).all())
+    with canvas(size=(5.0, 3.4), table=_interval_table("bin", x.tolist(), intervals)) as (figure, (axes,)):
+        for rank, (name, own) in enumerate(intervals.items()):
+            ranked_band(axes, x, own / centre if is_ratio else own - centre, rank, labels.text(name, 30))
+        variable_axis(axes, variable, x)
+        axes.set_ylabel(f"{labels.observable(label)}{': ratio to' if is_ratio else ' minus'} {labels.text(base, 20)}")
+        legend_above(figure, title)
+    return figure
+
+
+def scans_figure(changes: Mapping[str, ScanChange], names: Sequence[str], title: str) -> Figure:
+    """A panel for each observable, with its profile in both fits."""
+    rows = [
+        [fit, name, *row[:3]]
+        for name, one in changes.items()
+        for fit, scan in zip(names, (one.base, one.new))
+        for row in scan.table().rows
+    ]
+    table = Table(["fit", "observable", "value", "delta_chi2", "penalty"], rows)
+    with canvas(len(changes), size=(3.7, 2.7), table=table) as (figure, panels):
+        for axes, one in zip(panels, changes.values()):
+            for rank, (scan, name) in enumerate(zip((one.base, one.new), names)):
+                curves = ProfileCurves(scan)
+                axes.plot(curves.x, curves.total(with_penalty=True), label=labels.text(name, 30), **line(rank))
+                ends = numbers([scan.lower.value, scan.upper.value])
+                axes.plot(ends, [level_of(scan)] * 2, "o", color=COLOURS[rank], markersize=4)
+            level, penalised = level_of(one.new), any(one.new.profile.penalty + one.base.profile.penalty)
+            axes.axhline(level, color="black", linewidth=0.5)
+            axes.set(ylabel=rf"$\Delta\chi^2{' + P' * penalised}$", ylim=(0, 1.15 * max(level, level_of(one.base))))
+            axes.set_xlabel(labels.observable(one.new.label), fontsize=11)
+            axes.locator_params(nbins=5)
+        legend_above(figure, title)
+    return figure
+
+
+def _bands_figure(pair: Sequence[Bands], names: Sequence[str]) -> Figure:
     """Both bands are divided by the base's best fit, so a shift of the new one shows too."""
     base = pair[0]
-    title = f"Scans at Q = {base.q:.4g} GeV; {base.tolerance}{remark}"
-    with canvas(len(base.flavours), title=title) as (figure, panels):
-        for row, (axes, flavour) in enumerate(zip(panels, base.flavours)):
-            curves = [one.scan[:, row] / base.scan[0, row] for one in pair]
-            for own, name, colour in zip(curves, names, (BLUE, RED)):
-                band(axes, base.x, own, colour, name)
-            x_axis(axes, base.x)
-            ratio_range(axes, curves)
-            axes.set_ylabel(f"${symbol(flavour)}$ / {names[0]}")
-        panels[0].legend()
-    return figure
+    curves = SetCurves(
+        **{key: getattr(base, key) for key in ("q", "x", "flavours", "sqrt_s", "mass")},
+        confidence=float(base.tolerance.rpartition(", ")[2].removesuffix("% CL")),
+        bands={name: one.scan for name, one in zip(names, pair)},
+        inputs=[],
+    )
+    return comparison_figure(curves, "ratio")
 
 
 def _ratio_map_figure(ratios: RatioMapChange, title: str) -> Figure:
@@ -61,24 +117,42 @@ def _ratio_map_figure(ratios: RatioMapChange, title: str) -> Figure:
         "relative uncertainty": (ratios.relative_uncertainty, LogNorm(*UNCERTAINTY_RANGE), "viridis"),
         "reduction factor": (ratios.reduction_factor, Normalize(-1, 1), "RdBu_r"),
     }
-    with canvas(2, size=(6.0, 5.0), title=title) as (figure, panels):
+    with canvas(2, size=(5.2, 4.2), title=title, table=ratios.table()) as (figure, panels):
         for axes, (label, (values, norm, colours)) in zip(panels, maps.items()):
             figure.colorbar(draw_map(axes, values, ratios, norm, colours), ax=axes, label=label, shrink=0.8)
     return figure
 
 
-def figures(impact: Impact) -> dict[str, Figure]:
+def _tensions_figure(impact: Impact) -> Figure:
+    """A bar for the change of each common set's chi2. Of many sets, those that change most are shown."""
+    largest = sorted(impact.tensions, key=lambda one: -abs(one.delta_chi2))[:_MOST_ROWS]
+    shown, short = [one for one in impact.tensions if any(one is other for other in largest)], short_names(impact.datasets)
+    with canvas(size=(6.4, 0.8 + 0.2 * len(shown)), table=impact.tensions_table()) as (figure, (axes,)):
+        changes = [one.delta_chi2 for one in shown]
+        axes.barh(range(len(shown)), changes, 0.7, color=[RED if change > 0 else BLUE for change in changes])
+        axes.axvline(0, color="black", linewidth=0.6)
+        axes.set_yticks(range(len(shown)), [f"{short[one.dataset]} ({one.points})" for one in shown], fontsize=10)
+        axes.tick_params(axis="y", length=0)
+        label = rf"$\chi^2$ in {labels.text(impact.new, 25)} $-$ $\chi^2$ in {labels.text(impact.base, 25)}"
+        axes.set(xlabel=label, ylim=(len(shown) - 0.3, -0.7))
+    return figure
+
+
+def figures(impact: Impact) -> Drawings:
     """All figures of a comparison, by their file names without an ending."""
-    names, remark = (
-        [text(impact.base, 30), text(impact.new, 30)],
-        "; with pseudo-data" * bool(impact.pseudodata),
-    )
-    found = {}
-    if changes := list(impact.scans.values())[:_MOST_SCANS]:
-        found["scans"] = _scans_figure(changes, names, impact.tolerances[1] + remark)
-    found |= {f"bands_{k}": _bands_figure(pair, names, remark) for k, pair in enumerate(impact.bands, 1)}
+    names = [impact.base, impact.new] if impact.base != impact.new else [f"{impact.base} (base)", f"{impact.new} (new)"]
+    title, found = " and ".join(map(labels.tolerance, dict.fromkeys(impact.tolerances))), Drawings()
+    if changes := list(impact.scans.values())[:_MOST_ROWS]:
+        intervals = {
+            name: numbers([[one[side].central, *(end.value for end in one[side].ends.values())] for one in changes]).T
+            for name, side in zip(names, ("base", "new"))
+        }
+        found["intervals"] = partial(intervals_figure, [one.new.label for one in changes], intervals, title)
+        found["scans"] = partial(scans_figure, dict(list(impact.scans.items())[:_MOST_SCANS]), names, title)
+    found |= {f"bands_{k}": partial(_bands_figure, pair, names) for k, pair in enumerate(impact.bands, 1)}
     if ratios := impact.ratio_map:
-        found["ratio_map"] = _ratio_map_figure(
-            ratios, f"{names[1]} against {names[0]}; {ratios.tolerance}{remark}"
-        )
+        runs = " against ".join(labels.text(name, 30) for name in reversed(names))
+        found["ratio_map"] = partial(_ratio_map_figure, ratios, f"{runs}; {labels.tolerance(ratios.tolerance)}")
+    if impact.tensions:
+        found["tensions"] = partial(_tensions_figure, impact)
     return found

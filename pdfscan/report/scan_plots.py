@@ -6,20 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from scipy.interpolate import PchipInterpolator
 
-from pdfscan.analysis.results.scans import Contour, Removal, Scan
-from pdfscan.report.style import BLUE, COLOURS, GREEN, GREY, RED, canvas, numbers, text
+from pdfscan.analysis.results.scans import HESSIAN_COLUMNS, Contour, Removal, Scan
+from pdfscan.report import labels
+from pdfscan.report.set_names import short_names
+from pdfscan.report.style import BLUE, COLOURS, GREY, LIGHT_GREY, RED, canvas, legend_above, line, numbers
+from pdfscan.results import Table
 
 #: The Tier-2 penalty is a sum of such powers. Its root is close to a straight line, so that is what is interpolated.
 _PENALTY_POWER = 16
 
 
-class _Curves:
+class ProfileCurves:
     """Smooth lines through the points of a scan's profile, at the values ``x`` of its observable."""
 
     def __init__(self, scan: Scan) -> None:
-        self._values = scan.profile.observable_values
+        self._profile, self._values = scan.profile, scan.profile.observable_values
         self._ends = [end for end in scan.ends.values() if end.status == "ok"]
         self.x = np.linspace(min(self._values), max(self._values), 200)
 
@@ -36,82 +40,107 @@ class _Curves:
         roots = points if power == 1 else np.maximum(points, 0) ** (1 / power)
         return np.asarray(PchipInterpolator(values, roots)(self.x) ** power)
 
+    def total(self, with_penalty: bool) -> np.ndarray:
+        """Delta chi2, or Delta chi2 + P."""
+        chi2 = self.through(self._profile.delta_chi2, "delta_chi2")
+        return chi2 + self.through(self._profile.penalty, "penalty", _PENALTY_POWER) if with_penalty else chi2
+
+
+def level_of(scan: Scan) -> float:
+    """The height at which a scan ends. The tolerance is stored in words, and a dynamic one limits only the priors."""
+    stated = re.match(r"Delta chi2[ +P]*= ([^,]+),", scan.tolerance)
+    return float(stated[1]) if stated else max(scan.profile.delta_chi2)
+
 
 def _draw_profile(axes: Axes, scan: Scan) -> None:
-    """The total, and its parts. The data sets whose chi2 changes most get a colour and a name."""
-    profile, curves = scan.profile, _Curves(scan)
-    total = curves.through(profile.delta_chi2, "delta_chi2")
-    axes.plot(curves.x, total, color="black", linewidth=1.8, label=r"$\Delta\chi^2$", zorder=4)
+    """The total, and its parts. The data sets that stop the scan, or whose chi2 changes most, get a name."""
+    profile, curves, short = scan.profile, ProfileCurves(scan), short_names(scan.profile.datasets)
+    axes.plot(curves.x, curves.total(False), color="black", linewidth=2, label=r"total $\Delta\chi^2$", zorder=4)
     if any(profile.penalty):
-        with_penalty = total + curves.through(profile.penalty, "penalty", _PENALTY_POWER)
-        axes.plot(curves.x, with_penalty, color=RED, linewidth=1.8, label=r"$\Delta\chi^2 + P$", zorder=3)
-    axes.plot(curves.x, curves.through(profile.priors), ":", color="black", linewidth=1, label="priors")
-    for k, (name, own) in enumerate(sorted(profile.datasets.items(), key=lambda item: -np.ptp(item[1]))):
-        if k < len(COLOURS):
-            axes.plot(
-                curves.x, curves.through(own), "--", color=COLOURS[k], linewidth=1, label=text(name, 38)
-            )
-        else:
-            axes.plot(curves.x, curves.through(own), color="#d0d0d0", linewidth=1, zorder=1)
+        axes.plot(curves.x, curves.total(True), color="black", linewidth=0.9, label=r"$\Delta\chi^2 + P$", zorder=3)
+    stopping = [name for end in scan.ends.values() for name in end.constrained_by[:2]]
+    by_change = sorted(profile.datasets, key=lambda name: -np.ptp(profile.datasets[name]))
+    named = [*dict.fromkeys([*stopping, *by_change])][: len(COLOURS)]
+    for rank, name in enumerate(name for name in by_change if name in named):
+        axes.plot(curves.x, curves.through(profile.datasets[name]), linewidth=1.4, label=short[name], **line(rank))
+    if others := [curves.through(profile.datasets[name]) for name in by_change if name not in named]:
+        axes.plot(curves.x, np.transpose(others), color=LIGHT_GREY, linewidth=0.8, zorder=1)[0].set_label("other sets")
+    if any(profile.priors):
+        axes.plot(curves.x, curves.through(profile.priors), ":", color="black", linewidth=1, label="priors")
+
+
+def _draw_intervals(axes: Axes, scan: Scan, level: float) -> None:
+    """Both intervals as bars above the tolerance. An end without a value is an arrow at the last point of the scan."""
+    reach = min(scan.profile.observable_values), max(scan.profile.observable_values)
+    for height, name, colour, ends in (
+        (1.08 * level, "scan", "black", [scan.lower.value, scan.upper.value]),
+        (1.24 * level, "Hessian", GREY, [scan.hessian.lower, scan.hessian.upper]),
+    ):
+        if name == "scan" or None not in ends:
+            at = [last if end is None else end for end, last in zip(ends, reach)]
+            axes.plot([at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4)
+            for end, x, arrow in zip(ends, at, "<>"):
+                axes.plot(x, height, arrow if end is None else "|", color=colour, markersize=7, markeredgewidth=1.4)
+            axes.annotate(name, (scan.central, height), (0, 4), textcoords="offset points", ha="center", fontsize=10)
 
 
 def scan_figure(scan: Scan) -> Figure:
     """Delta chi2 against the observable, with the tolerance and the intervals of the scan and of the Hessian."""
-    # The tolerance is stored in words, such as "Delta chi2 + P = 100, 90% CL". A dynamic one states no level.
-    stated = re.search(r"= ([^,]+),", scan.tolerance)
-    level = float(stated[1]) if stated else max(scan.profile.delta_chi2)
-    with canvas(size=(8.2, 4.2)) as (figure, (axes,)):
+    level = level_of(scan)
+    with canvas(size=(7.4, 3.9), table=scan.table()) as (figure, (axes,)):
         _draw_profile(axes, scan)
-        for label, colour, ends in (
-            ("scan interval", BLUE, [scan.lower.value, scan.upper.value]),
-            ("Hessian interval", GREEN, [scan.hessian.lower, scan.hessian.upper]),
-        ):
-            known = [end for end in ends if end is not None]
-            axes.vlines(known, -level, 2 * level, colour, "-.", linewidth=1.2, label=label)
-        axes.axhline(level, color=GREY, linewidth=0.6)
+        # The curves end at the tolerance, which leaves the room above it to the intervals.
+        edge = Rectangle((0, -level), 1, 2 * level, transform=axes.get_yaxis_transform())
+        for curve in axes.lines:
+            curve.set_clip_path(edge.get_path(), edge.get_transform())
+        _draw_intervals(axes, scan, level)
+        axes.axhline(level, color="black", linewidth=0.5)
         lowest = min(map(min, scan.profile.datasets.values()), default=0)
         bottom = max(1.15 * lowest, -0.6 * level) - 0.03 * level
-        axes.set(xlabel=text(scan.label), ylabel=r"$\Delta\chi^2$", ylim=(bottom, 1.25 * level))
-        unusual = {side: end.status for side, end in scan.ends.items() if end.status != "ok"}
-        notes = [f"{side} end {status.replace('_', ' ')}" for side, status in unusual.items()]
-        axes.set_title("; ".join([scan.tolerance, *notes]), fontsize=9)
-        axes.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0))
+        axes.set(xlabel=labels.observable(scan.label), ylabel=r"$\Delta\chi^2$", ylim=(bottom, 1.39 * level))
+        axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= level])
+        notes = [f"{side} end at a bound" for side, end in scan.ends.items() if end.status == "at_limit"]
+        axes.set_title("; ".join([labels.interval(scan), *notes]), loc="left", y=1.0)
+        title = labels.tolerance(scan.tolerance).replace(", ", "\n")
+        axes.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0), title=title, alignment="left", handlelength=2.6)
     return figure
 
 
 def removal_figure(study: Removal, tolerance: str) -> Figure:
     """A row for the interval without each data set. An arrow marks an unbounded end, and a cross a failed one."""
-    rows, title = study.without, f"Without each data set; {tolerance}"
-    with canvas(size=(8.0, 1.6 + 0.22 * len(rows)), title=title) as (figure, (axes,)):
+    rows, table = study.without, study.table()
+    hessian = [[study.hessian.lower, study.hessian.upper], *[[None, None]] * len(rows)]
+    table = Table([*table.header, *HESSIAN_COLUMNS], [[*row, *more] for row, more in zip(table.rows, hessian)])
+    with canvas(size=(6.4, 1.0 + 0.2 * len(rows)), table=table) as (figure, (axes,)):
         if np.isfinite(ends := numbers([study.lower.value, study.upper.value])).all():
-            axes.axvspan(*ends, color=GREY, alpha=0.25, linewidth=0, label="all data: scan")
-        hessian = numbers([study.hessian.lower, study.hessian.upper])
-        axes.vlines(hessian, -1, len(rows), GREEN, "-.", linewidth=1, label="all data: Hessian")
-        axes.axvline(study.central, color=GREY, linewidth=0.8)
+            axes.axvspan(*ends, color=LIGHT_GREY, alpha=0.7, linewidth=0, label="all data: scan")
+        axes.vlines(numbers(hessian[0]), -1, len(rows), GREY, "--", linewidth=1, label="all data: Hessian")
+        axes.axvline(study.central, color="black", linewidth=0.6)
         for k, one in enumerate(rows.values()):
             for end, arrow in ((one.lower, "<"), (one.upper, ">")):
                 if end.value is None:
-                    axes.plot(
-                        one.central, k, arrow if end.status == "unbounded" else "x", color=RED, markersize=9
-                    )
+                    axes.plot(one.central, k, arrow if end.status == "unbounded" else "x", color=RED, markersize=9)
                 else:
-                    axes.plot([one.central, end.value], [k, k], color=RED, marker="|", markevery=[1])
-            axes.plot(one.central, k, "o", color=BLUE, markersize=4)
-        axes.set_yticks(range(len(rows)), [text(name, 45) for name in rows], fontsize=8)
-        axes.set(xlabel=text(study.label), ylim=(len(rows) - 0.3, -0.7))
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=2)
+                    axes.plot([one.central, end.value], [k, k], color=BLUE, marker="|", markevery=[1])
+        centres = [one.central for one in rows.values()]
+        axes.plot(centres, range(len(rows)), "o", color=BLUE, markersize=4, label="without the set")
+        axes.set_yticks(range(len(rows)), list(short_names(rows).values()), fontsize=10)
+        axes.tick_params(axis="y", length=0)
+        axes.set(xlabel=labels.observable(study.label), ylim=(len(rows) - 0.3, -0.7))
+        legend_above(figure, labels.tolerance(tolerance), 3)
     return figure
 
 
 def contour_figure(contour: Contour) -> Figure:
     """The allowed region of two observables at each level, through the ends of those rays that have one."""
-    with canvas(size=(5.6, 4.8)) as (figure, (axes,)):
+    with canvas(size=(5.0, 4.2), table=contour.table()) as (figure, (axes,)):
         for level, colour in zip(reversed(contour.levels), (BLUE, RED)):
             points = numbers(level.observable_values)[np.isin(level.status, ["ok", "at_limit"])]
-            label = f"{level.tolerance} in one dimension; covers {level.coverage:.0%}"
-            axes.fill(*points.T, facecolor=(colour, 0.15), edgecolor=colour, label=label)
+            label = f"{labels.tolerance(level.tolerance)} in one dimension; covers {level.coverage:.0%}"
+            axes.fill(*points.T, facecolor=(colour, 0.2), edgecolor=colour, label=label)
             axes.plot(*points.T, ".", color=colour, markersize=3)
-        axes.plot(*contour.central, "+", color="black")
-        axes.set(xlabel=text(contour.labels[0]), ylabel=text(contour.labels[1]))
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0))
+        axes.plot(*contour.central, "+", color="black", markersize=8)
+        axes.set(xlabel=labels.observable(contour.labels[0]), ylabel=labels.observable(contour.labels[1]))
+        axes.locator_params(nbins=6)
+        legend_above(figure, columns=1)
     return figure

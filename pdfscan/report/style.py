@@ -1,4 +1,4 @@
-"""What all figures share: colours and fonts, safe labels, the axis in x, error bands, and saving."""
+"""What all figures share: colours and fonts, the axis in x, error bands, legends, and saving with their numbers."""
 
 import io
 import warnings
@@ -12,26 +12,36 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pdfscan.analysis.results.surveys import Curves
 from pdfscan.report.stamp import STAMP
+from pdfscan.report.tables_out import write_csv
+from pdfscan.results import Table
 
-#: Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
+#: Okabe and Ito's colours, which colour-blind readers can tell apart. The most different ones come first.
+BLUE, RED, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
     "#0072B2",
     "#D55E00",
     "#009E73",
-    "#E69F00",
     "#CC79A7",
+    "#E69F00",
     "#56B4E9",
 )
-GREY = "#8a8a8a"
+GREY, LIGHT_GREY = "#8a8a8a", "#d0d0d0"
+#: Lines differ in their dashes as well as in colour, so that they stay apart in black and white. Since five and six
+#: have no common factor, thirty lines are all different.
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1, 1.2, 1, 1.2)))
 _DPI = 140
-_SYMBOLS = {"uv": "u_v", "dv": "d_v", "valence": "V", "sea": "S", "gluon": "g"}
 _STYLE: Any = {
-    "font.size": 10,
-    "legend.fontsize": 8,
+    # STIX matches the Times of most journals. DejaVu has the letters that it lacks.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 11,
+    "axes.labelsize": 12,
+    "legend.fontsize": 10,
+    "legend.title_fontsize": 11,
     "legend.frameon": False,
-    "axes.titlesize": 10,
-    "figure.titlesize": 10,
+    "axes.titlesize": 11,
+    "figure.titlesize": 11,
     "axes.formatter.limits": (-4, 5),
     "axes.formatter.useoffset": False,
     "xtick.direction": "in",
@@ -42,19 +52,9 @@ _STYLE: Any = {
 }
 
 
-def text(words: str, width: int = 70) -> str:
-    """Users' text as a label: on one line, cut to ``width`` letters, and never read as mathematics.
-
-    A legend would leave out a label that starts with an underscore, so that gets a space in front.
-    """
-    words = " ".join(str(words).split())
-    words = words if len(words) <= width else words[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    return (" " * words.startswith("_")) + words.replace("$", r"\$")
-
-
-def symbol(flavour: str) -> str:
-    """A flavour in mathematical notation, without the dollars."""
-    return rf"\bar{{{flavour[0]}}}" if flavour.endswith("bar") else _SYMBOLS.get(flavour, flavour)
+def line(rank: int) -> dict[str, Any]:
+    """The colour and the dashes of the line number ``rank`` in a panel, as keywords for ``plot``."""
+    return {"color": COLOURS[rank % len(COLOURS)], "linestyle": _DASHES[rank % len(_DASHES)]}
 
 
 def numbers(values: Any) -> np.ndarray:
@@ -74,6 +74,9 @@ def _styled() -> Iterator[None]:
 class _Figure(Figure):
     """A figure that a notebook displays by itself. A plain one needs pyplot for that, which never frees it."""
 
+    #: The numbers that it shows.
+    table: Table | None = None
+
     def _repr_png_(self) -> bytes:
         with _styled():
             self.savefig(image := io.BytesIO(), format="png")
@@ -81,56 +84,74 @@ class _Figure(Figure):
 
 
 @contextmanager
-def canvas(
-    panels: int = 1, columns: int = 3, size: tuple[float, float] = (3.7, 2.9), title: str = ""
-) -> Iterator[tuple[Figure, list[Axes]]]:
-    """A new figure and its axes, to be drawn on in pdfscan's style. ``size`` is that of one panel, in inches."""
-    columns = min(columns, panels)
-    rows = -(-panels // columns)
+def sheet(size: tuple[float, float], table: Table | None, layout: str = "none") -> Iterator[Figure]:
+    """An empty figure of ``size`` in inches, to be drawn on in pdfscan's style. ``table`` has its numbers."""
     with _styled():
-        whole = _Figure((size[0] * columns, size[1] * rows + 0.25 * bool(title)), layout="constrained")
-        axes = [whole.add_subplot(rows, columns, k + 1) for k in range(panels)]
-        if title:
-            whole.suptitle(title)
+        figure = _Figure(size, layout=layout)
+        figure.table = table
         if stamp := STAMP.get():
-            whole.supxlabel(stamp, x=0.99, ha="right", fontsize=8, color=RED)
-        yield whole, axes
+            figure.supxlabel(stamp, x=0.99, ha="right", fontsize=9, color=RED)
+        yield figure
 
 
-def png(figure: Figure) -> bytes:
-    """A figure as the contents of a PNG file."""
-    with _styled():
-        figure.savefig(image := io.BytesIO(), format="png", dpi=_DPI)
-    return image.getvalue()
+@contextmanager
+def canvas(
+    panels: int = 1,
+    columns: int = 3,
+    size: tuple[float, float] = (3.5, 2.7),
+    title: str = "",
+    table: Table | None = None,
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """A ``sheet`` with a grid of panels that makes room for their labels. ``size`` is that of one panel."""
+    columns = 2 if (panels, columns) == (4, 3) else min(columns, panels)
+    rows = -(-panels // columns)
+    with sheet((size[0] * columns, size[1] * rows + 0.3), table, "constrained") as figure:
+        if title:
+            figure.suptitle(title)
+        yield figure, [figure.add_subplot(rows, columns, k + 1) for k in range(panels)]
+
+
+def legend_above(figure: Figure, title: str = "", columns: int | None = None, **options: Any) -> None:
+    """One legend above all panels, where it hides nothing. It takes the place of a title, and shows ``title``."""
+    entries = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())}
+    # At this font size an inch holds some 15 letters, and the symbol before a label is as wide as 8.
+    fitting = int(15 * figure.get_figwidth() / (8 + max(map(len, entries), default=0)))
+    columns = columns or max(1, min(len(entries), fitting))
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title or None, **options)
+    figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(entries) // columns))
 
 
 def save(figure: Figure, path: Path) -> None:
-    """Write a figure as ``path`` with the endings .png and .pdf added."""
-    Path(f"{path}.png").write_bytes(png(figure))
+    """Write a figure as ``path`` with the endings .png and .pdf added, and its numbers with .csv."""
     with _styled():
+        figure.savefig(f"{path}.png", dpi=_DPI)
         # The layout has just been worked out for the PNG, and doing so again would take as long again.
-        figure.set_layout_engine("none")
+        figure.set_layout_engine(None)
         # Without a date, the same figure gives the same file.
         figure.savefig(f"{path}.pdf", metadata={"CreationDate": None})
+    if isinstance(figure, _Figure) and figure.table:
+        write_csv(Path(f"{path}.csv"), figure.table)
 
 
 def x_axis(axes: Axes, x: Sequence[float] | np.ndarray) -> None:
     """An axis that is linear in ln x + 5 x: logarithmic at small x, with more room for the valence region."""
     axes.set_xscale("function", functions=(_stretched, _unstretched))
-    candidates = {
-        1e-7: "$10^{-7}$",
-        1e-5: "$10^{-5}$",
-        1e-3: "$10^{-3}$",
-        1e-2: "0.01",
-        0.1: "0.1",
-        0.3: "0.3",
-        0.6: "0.6",
-    }
-    ticks = {at: label for at, label in candidates.items() if 0.99 * x[0] <= at <= 1.01 * x[-1]}
+    low, high = x[0], x[-1]
+    decades = {10.0**power: f"$10^{{{power}}}$" for power in range(-9, -1)}
+    candidates = decades | {at: f"{at:g}" for at in (0.1, 0.3, 0.6, 0.9, 0.03, 0.2, 0.4, 0.5, 0.7, 0.8, 0.05)}
+    # Ticks are taken in this order, as long as their labels keep clear of each other.
+    room, ticks = _LABEL_WIDTH * (_stretched(high) - _stretched(low)), dict[float, str]()
+    for at, label in candidates.items():
+        if 0.99 * low <= at <= 1.01 * high and all(abs(_stretched(at) - _stretched(one)) > room for one in ticks):
+            ticks[at] = label
+    if len(ticks) < 2:
+        ticks = {at: f"{at:g}" for at in (low, high)}
     axes.set_xticks(list(ticks), list(ticks.values()))
-    axes.set(xlim=(x[0], x[-1]), xlabel="$x$")
+    axes.set(xlim=(low, high), xlabel="$x$")
 
 
+#: The share of the axis in x that the label of a tick needs.
+_LABEL_WIDTH = 0.115
 #: The inverse of the axis has no closed form, and is interpolated between these x.
 _TABLE = np.geomspace(1e-10, 2, 4000)
 
@@ -141,6 +162,40 @@ def _stretched(x: Any) -> Any:
 
 def _unstretched(y: Any) -> Any:
     return np.interp(y, _stretched(_TABLE), _TABLE)
+
+
+def log_ticks(low: float, high: float, most: int = 6) -> tuple[list[float], list[str]]:
+    """Up to ``most`` round values on a logarithmic axis, and their labels."""
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    for digits in ((1, 1.5, 2, 3, 4, 5, 6, 8), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)):
+        ticks = [at for power in powers for digit in digits if low <= (at := digit * 10.0**power) <= high]
+        if len(ticks) <= most and (high <= 5 * _PLAIN[1] and low >= _PLAIN[0] or digits == (1,)):
+            break
+    ticks = ticks[:: -(-len(ticks) // most) or 1] or [low, high]
+    plain = _PLAIN[0] <= ticks[0] and ticks[-1] <= 5 * _PLAIN[1]
+    return ticks, [f"{at:.4g}" if plain else f"$10^{{{np.log10(at):.2g}}}$" for at in ticks]
+
+
+#: Between these values a tick is written out, and not as a power of ten.
+_PLAIN = (0.005, 1000)
+
+
+def log_axis(axes: Axes, low: float, high: float, most: int = 6) -> None:
+    """A logarithmic horizontal axis. It has no minor ticks, which would take most of the time of drawing a panel."""
+    axes.set_xscale("log")
+    axes.set_xticks(*log_ticks(low, high, most))
+    axes.set_xticks([], minor=True)
+    axes.set_xlim(low, high)
+
+
+def curve_axis(axes: Axes, curves: Curves) -> np.ndarray:
+    """The horizontal axis of some ``curves``, in x or in the mass. Returns their values along it."""
+    if curves.mass:
+        log_axis(axes, curves.mass[0], curves.mass[-1])
+        axes.set_xlabel("$M$ [GeV]")
+    else:
+        x_axis(axes, curves.x)
+    return numbers(curves.mass or curves.x)
 
 
 def band(axes: Axes, x: Any, curves: Any, colour: str, label: str, filled: bool = True) -> None:
@@ -154,9 +209,35 @@ def band(axes: Axes, x: Any, curves: Any, colour: str, label: str, filled: bool 
     axes.plot(x, central, color=colour, linewidth=1)
 
 
+def ranked_band(axes: Axes, x: Any, curves: Any, rank: int, label: str) -> None:
+    """One of several bands in a panel. The first two are shaded. Later ones are outlined, so that none is hidden."""
+    (central, low, high), style = numbers(curves), line(rank)
+    fill = (style["color"], 0.25) if rank < 2 else "none"
+    edge = (style["color"], 0.0 if rank == 0 else 1.0)
+    axes.fill_between(
+        x, low, high, facecolor=fill, edgecolor=edge, linestyle=style["linestyle"], linewidth=0.8, label=label
+    )
+    axes.plot(x, central, linewidth=1.5, **style)
+
+
 def ratio_range(axes: Axes, ratios: Any) -> None:
     """Limits around 1 that suit the usual width of the bands. At the ends in x they widen, and may leave the panel."""
     deviations = np.abs(numbers(ratios) - 1).ravel()
     deviations = deviations[np.isfinite(deviations)]
     half = float(np.clip(1.6 * np.percentile(deviations, 85), 0.02, 1.2)) if len(deviations) else 1.0
     axes.set_ylim(1 - half, 1 + half)
+
+
+def value_range(axes: Axes, curves: Any) -> None:
+    """Limits that hold the central values of ``curves`` (..., central, lower and upper; x), and most of their bands.
+
+    The ratio of two small PDFs may run away at large x. Its last points then leave the panel.
+    """
+    values = numbers(curves).reshape(-1, 3, np.shape(curves)[-1])
+    if not np.isfinite(values[:, 0]).any():
+        return
+    low, high = np.nanpercentile(np.where(np.isfinite(values), values, np.nan), [5, 95])
+    room = high - low
+    low, high = max(np.nanmin(values), low - 0.6 * room), min(np.nanmax(values), high + 0.6 * room)
+    if high > low:
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))

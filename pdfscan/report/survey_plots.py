@@ -12,55 +12,56 @@ from matplotlib.image import AxesImage
 
 from pdfscan.analysis.impact import relative_widths
 from pdfscan.analysis.results.surveys import Bands, Correlations, RatioMap, Sensitivities, Spectrum, Survey
+from pdfscan.report import labels
+from pdfscan.report.labels import symbol, text
+from pdfscan.report.panels import variables
+from pdfscan.report.set_names import short_names
 from pdfscan.report.style import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    PURPLE,
-    RED,
-    band,
-    canvas,
-    ratio_range,
-    symbol,
-    text,
-    x_axis,
+    BLUE, GREEN, LIGHT_GREY, PURPLE, RED, band, canvas, curve_axis, legend_above, line, log_axis, ranked_band,
+    ratio_range, value_range,
 )
+from pdfscan.results import Table
 
-_VARIABLES = {
-    "x": "$x$",
-    "energy": r"$E_\nu$ [GeV]",
-    "mass": "mass [GeV]",
-    "rapidity": "$y$",
-    "eta": r"$\eta$",
-}
 #: The colour scale of relative uncertainties runs from 1% to a factor of ten.
 UNCERTAINTY_RANGE = (0.01, 10)
 #: An unbounded end is drawn at this ratio to the best fit, far outside the panel, so that the band fills it.
 _OFF_SCALE = 1e3
 #: What still fits legibly: named lines of sensitivities, labels along a matrix, and rows with printed numbers.
-_SETS_NAMED, _LABELS, _ROWS_WITH_NUMBERS = 9, 30, 16
+_SETS_NAMED, _LABELS, _ROWS_WITH_NUMBERS = 10, 30, 16
+
+
+def _bands_table(bands: Bands) -> Table:
+    """The table of the bands, with further columns for what else is drawn."""
+    table, edges = bands.table(), ("central", "lower", "upper")
+    more = {f"{name} {edge}": one for name, own in bands.overlays.items() for edge, one in zip(edges, own)} | bands.ends
+    rows = [[*row, *(float(one.flat[k]) for one in more.values())] for k, row in enumerate(table.rows)]
+    return Table([*table.header, *more], rows)
 
 
 def bands_figure(bands: Bands) -> Figure:
-    """A panel for each flavour, with every band and line divided by the best fit."""
-    x, scan, hessian = bands.x, bands.scan, bands.hessian
-    unbounded = np.array(bands.status) == "unbounded"
-    with canvas(len(bands.flavours), title=f"Q = {bands.q:.4g} GeV; {bands.tolerance}") as (figure, panels):
+    """A panel for each flavour. A parton or a luminosity is divided by its best fit, and an expression is not."""
+    scan, hessian, unbounded = bands.scan, bands.hessian, np.array(bands.status) == "unbounded"
+    size = (5.0, 3.6) if len(bands.flavours) == 1 else (3.5, 2.6)
+    with canvas(len(bands.flavours), size=size, table=_bands_table(bands)) as (figure, panels):
         for k, (axes, flavour) in enumerate(zip(panels, bands.flavours)):
-            central = scan[0, k]
+            x, is_ratio = curve_axis(axes, bands), flavour.isidentifier()
+            unit = scan[0, k] if is_ratio else 1
+            central, far = scan[0, k] / unit, _OFF_SCALE * np.nanmax(np.abs(scan[0, k] / unit), initial=1)
+            band(axes, x, [central, *np.where(unbounded[:, k], [[-far], [far]], scan[1:, k] / unit)], BLUE, "scan")
+            band(axes, x, [np.nan * x, *hessian[1:, k] / unit], RED, "Hessian", filled=False)
             for (name, curves), colour in zip(bands.overlays.items(), cycle((GREEN, PURPLE))):
                 level = bands.overlays_rescaled_from.get(name)
-                label = text(name, 30) + (f", rescaled from {level:.3g}% CL" if level else "")
-                band(axes, x, curves[:, k] / central, colour, label, filled=False)
-            for (name, curves), line in zip(bands.ends.items(), cycle("-:")):
-                axes.plot(x, curves[k] / central, line, color="black", linewidth=1, label=text(name, 30))
-            band(axes, x, hessian[:, k] / central, BLUE, "Hessian", filled=False)
-            edges = np.where(unbounded[:, k], [[-_OFF_SCALE], [_OFF_SCALE]], scan[1:, k] / central)
-            band(axes, x, [central / central, *edges], RED, "scan")
-            x_axis(axes, x)
-            ratio_range(axes, [scan[1:, k] / central, hessian[1:, k] / central])
-            axes.set_ylabel(f"${symbol(flavour)}$ / best fit")
-        panels[0].legend()
+                label = text(name, 30) + (f" (from {labels.confidence(level)})" if level else "")
+                axes.plot(x, curves[0, k] / unit, color=colour, linewidth=1.2, label=label)
+                axes.plot(x, (curves[1:, k] / unit).T, ":", color=colour, linewidth=1.2)
+            for (name, curves), dashes in zip(bands.ends.items(), cycle(("-", "-."))):
+                axes.plot(x, curves[k] / unit, dashes, color="black", linewidth=0.9, label=text(name, 30))
+            if is_ratio:
+                ratio_range(axes, [scan[1:, k] / unit, hessian[1:, k] / unit])
+            else:
+                value_range(axes, scan[:, k])
+            axes.set_ylabel(labels.expression(flavour) + " / best fit" * is_ratio)
+        legend_above(figure, f"{labels.where(bands)}; {labels.tolerance(bands.tolerance)}")
     return figure
 
 
@@ -69,23 +70,23 @@ def draw_map(axes: Axes, values: np.ndarray, about: Survey, norm: Normalize, col
     size, count = len(about.x), len(about.flavours)
     scale = colormaps[colours].with_extremes(bad="#bbbbbb")
     image = axes.imshow(values.T, origin="lower", norm=norm, cmap=scale, interpolation="none")
-    middles, labels = size * np.arange(count) + (size - 1) / 2, [f"${symbol(one)}$" for one in about.flavours]
-    axes.set_xticks(middles, labels)
-    axes.set_yticks(middles, labels)
+    middles, names = size * np.arange(count) + (size - 1) / 2, [f"${symbol(one)}$" for one in about.flavours]
+    axes.set_xticks(middles, names)
+    axes.set_yticks(middles, names)
     axes.tick_params(length=0)
     for edge in size * np.arange(1, count) - 0.5:
         axes.axhline(edge, color="white", linewidth=0.8)
         axes.axvline(edge, color="white", linewidth=0.8)
-    span = f"{about.x[0]:g} to {about.x[-1]:g} in each block"
+    span = f"${labels.number(about.x[0])}$ to ${labels.number(about.x[-1])}$ in each block"
     axes.set(xlabel=f"numerator, $x_1$ from {span}", ylabel="denominator, $x_2$")
     return image
 
 
 def ratio_map_figure(ratios: RatioMap) -> Figure:
     """The relative uncertainty of every ratio, by the Hessian and by scans."""
-    title = f"$f_i(x_1) / f_j(x_2)$ at Q = {ratios.q:.4g} GeV; {ratios.tolerance}"
+    title = f"$f_i(x_1) / f_j(x_2)$ at {labels.where(ratios)}; {labels.tolerance(ratios.tolerance)}"
     methods = {"Hessian": ratios.hessian, "Scan (white dots: unbounded; crosses: failed)": ratios.scan}
-    with canvas(2, size=(5.6, 5.2), title=title) as (figure, panels):
+    with canvas(2, size=(4.9, 4.5), title=title, table=ratios.table()) as (figure, panels):
         for axes, (name, intervals) in zip(panels, methods.items()):
             image = draw_map(axes, relative_widths(intervals), ratios, LogNorm(*UNCERTAINTY_RANGE), "viridis")
             axes.set_title(name)
@@ -98,37 +99,59 @@ def ratio_map_figure(ratios: RatioMap) -> Figure:
 
 def sensitivities_figure(result: Sensitivities) -> Figure:
     """A panel for each flavour and a line for each data set. The most sensitive sets are named, and others grey."""
-    sets = sorted(result.datasets.items(), key=lambda item: -np.abs(item[1]).max())
-    title = f"$L_2$ sensitivity at Q = {result.q:.4g} GeV; {result.tolerance}"
-    with canvas(len(result.flavours), title=title) as (figure, panels):
+    sets, short = sorted(result.datasets.items(), key=lambda item: -np.abs(item[1]).max()), short_names(result.datasets)
+    size = (6.0, 3.6) if len(result.flavours) == 1 else (3.5, 2.6)
+    with canvas(len(result.flavours), size=size, table=result.table()) as (figure, panels):
         for k, (axes, flavour) in enumerate(zip(panels, result.flavours)):
-            for rank, ((name, values), colour) in enumerate(zip(sets[:_SETS_NAMED], cycle(COLOURS))):
-                line = "-" if rank < len(COLOURS) else "--"
-                axes.plot(result.x, values[k], line, color=colour, linewidth=1.1, label=text(name, 40))
+            x = curve_axis(axes, result)
+            for rank, (name, values) in enumerate(sets[:_SETS_NAMED]):
+                axes.plot(x, values[k], linewidth=1.3, label=short[name], **line(rank))
             for _, values in sets[_SETS_NAMED:]:
-                axes.plot(result.x, values[k], color="#d8d8d8", linewidth=1.1, zorder=1)
-            x_axis(axes, result.x)
-            axes.set_ylabel(rf"$\Delta\chi^2_E$ for ${symbol(flavour)}$")
-        figure.legend(
-            *axes.get_legend_handles_labels(), loc="outside lower center", ncols=min(3, len(panels))
-        )
+                axes.plot(x, values[k], color=LIGHT_GREY, linewidth=0.8, zorder=1, label="other sets")
+            axes.set_ylabel(rf"$\Delta\chi^2$ for {labels.expression(flavour)}")
+        legend_above(figure, f"$L_2$ sensitivity at {labels.where(result)}; {labels.tolerance(result.tolerance)}")
     return figure
 
 
 def correlations_figure(result: Correlations) -> Figure:
     """The matrix of correlation cosines."""
-    labels = [text(label, 24) for label in result.labels]
-    with canvas(size=(7.0, 5.8), title=text(", ".join(result.names))) as (figure, (axes,)):
+    short, count = short_names(result.names), len(result.labels)
+    split = [label.rpartition(" ") for label in result.labels]
+    names = [f"{short[name]} {at}" if name in short else short.get(at, text(name + gap + at, 24)) for name, gap, at in split]
+    side = float(np.clip(2.2 + 0.3 * count, 3.2, 5.8))
+    with canvas(size=(side + 1.0, side), table=result.table()) as (figure, (axes,)):
         image = axes.imshow(result.cosines, vmin=-1, vmax=1, cmap="RdBu_r", interpolation="none")
-        shown = range(0, len(labels), 1 + len(labels) // _LABELS)
-        axes.set_xticks(shown, [labels[k] for k in shown], rotation=90, fontsize=8)
-        axes.set_yticks(shown, [labels[k] for k in shown], fontsize=8)
+        shown = range(0, count, 1 + count // _LABELS)
+        axes.set_xticks(shown, [names[k] for k in shown], rotation=90, fontsize=10)
+        axes.set_yticks(shown, [names[k] for k in shown], fontsize=10)
         axes.tick_params(length=0)
-        for (i, j), value in np.ndenumerate(result.cosines if len(labels) <= _ROWS_WITH_NUMBERS else []):
-            colour = "white" if abs(value) > 0.6 else "black"
-            axes.text(j, i, f"{value:.2f}", ha="center", va="center", fontsize=6.5, color=colour)
-        figure.colorbar(image, ax=axes, label="correlation cosine")
+        axes.set_title(short[result.names[0]] if len(short) == 1 else "")
+        for (i, j), value in np.ndenumerate(result.cosines if count <= _ROWS_WITH_NUMBERS else []):
+            colour, written = "white" if abs(value) > 0.6 else "black", f"{value:z.2f}".replace("-", "\N{MINUS SIGN}")
+            axes.text(j, i, written, ha="center", va="center", fontsize=10 if count < 9 else 7.5, color=colour)
+        figure.colorbar(image, ax=axes, label="correlation cosine", shrink=0.85)
     return figure
+
+
+def variable_axis(axes: Axes, variable: str | None, x: np.ndarray) -> None:
+    """The horizontal axis of a binned observable, whose bins are centred at ``x``."""
+    if variable and (found := variables({variable: x})):
+        axes.set(xlabel=found[0].label, xlim=(x.min(), x.max()))
+        if found[0].logarithmic:
+            log_axis(axes, x.min(), x.max())
+    else:
+        axes.set_xlabel("bin")
+        axes.locator_params("x", integer=True)
+
+
+def _spectra_table(group: Sequence[Spectrum]) -> Table:
+    rows = []
+    for one in group:
+        absent = np.full(one.theory.shape[1], None)
+        errors = [absent] * 2 if one.errors is None else one.errors
+        more = [absent if own is None else own for own in (one.centres, one.data, *errors)]
+        rows += [[*row, *cells] for row, *cells in zip(one.table().rows, *(own.tolist() for own in more))]
+    return Table([*group[0].table().header, "centre", "data", "uncorrelated_error", "total_error"], rows)
 
 
 def spectra_figure(group: Sequence[Spectrum]) -> Figure:
@@ -136,20 +159,23 @@ def spectra_figure(group: Sequence[Spectrum]) -> Figure:
 
     A data set's own theory is drawn only if it stands alone. Otherwise the group's observables are its theory.
     """
-    with canvas(size=(6.2, 4.2), title="Theory with Hessian errors at 68% CL") as (figure, (axes,)):
-        for one, colour in zip(group, cycle(COLOURS)):
-            x, label = np.arange(one.theory.shape[1]) if one.centres is None else one.centres, text(one.label)
+    with canvas(size=(5.4, 3.6), table=_spectra_table(group)) as (figure, (axes,)):
+        bands = 0
+        for one in group:
+            x = np.arange(one.theory.shape[1]) if one.centres is None else one.centres
+            label = short_names([one.label])[one.label]
             if one.data is None or len(group) == 1:
-                band(axes, x, one.theory, colour, label)
+                ranked_band(axes, x, one.theory, bands, label if one.data is None else "theory")
+                bands += 1
             if one.data is not None and one.errors is not None:
                 uncorrelated, total = one.errors
                 axes.errorbar(x, one.data, total, fmt="none", color="black", linewidth=0.7)
-                axes.errorbar(
-                    x, one.data, uncorrelated, fmt="o", color="black", markersize=3, capsize=2, label=label
-                )
-        values = group[0].theory[0]
-        axes.set(xlabel=_VARIABLES.get(group[0].variable or "", "bin"), ylabel=text(group[0].name))
+                axes.errorbar(x, one.data, uncorrelated, fmt="o", color="black", markersize=3, capsize=2, label=label)
+        values, first = group[0].theory[0], group[0]
+        variable_axis(axes, first.variable, np.arange(len(values)) if first.centres is None else first.centres)
+        axes.autoscale(axis="x")
+        axes.set_ylabel(short_names([first.name])[first.name])
         if values.min() > 0 and values.max() > 100 * values.min():
             axes.set_yscale("log")
-        axes.legend()
+        legend_above(figure, "Hessian errors at 68% CL")
     return figure

@@ -8,7 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pdfscan.analysis.results.training import ValidationSummary
-from pdfscan.report.style import BLUE, COLOURS, GREEN, GREY, PURPLE, RED, canvas, text
+from pdfscan.report.labels import text
+from pdfscan.report.set_names import short_names
+from pdfscan.report.style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, legend_above
+from pdfscan.results import Table
 from pdfscan.storage import Arrays
 from pdfscan.surrogate.roles import CHECK, TEST, TRAIN
 
@@ -18,11 +21,13 @@ _POINTS, _WORST_SETS, _PANELS, _ROWS = 1500, 3, 6, 60
 
 def _strips(names: Sequence[str], values: np.ndarray, label: str) -> Figure:
     """A row for each of ``names``, with a tick at each of its ``values`` (point, name)."""
-    with canvas(size=(7.5, 1.0 + 0.22 * len(names))) as (figure, (axes,)):
+    table = Table(["name", "error"], [[name, value] for name, own in zip(names, values.T.tolist()) for value in own])
+    with canvas(size=(6.4, 0.6 + 0.2 * len(names)), table=table) as (figure, (axes,)):
         axes.axvline(0, color=GREY, linewidth=0.6)
         rows = np.tile(np.arange(len(names)), len(values))
-        axes.plot(values.ravel(), rows, "|", color=BLUE, rasterized=True)
-        axes.set_yticks(range(len(names)), [text(name, 45) for name in names], fontsize=8)
+        axes.plot(values.ravel(), rows, "|", color=BLUE)
+        axes.set_yticks(range(len(names)), list(map(short_names(names).get, names)), fontsize=10)
+        axes.tick_params(axis="y", length=0)
         axes.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
     return figure
 
@@ -44,9 +49,9 @@ class ValidationPlots:
             (text(name), colour, (self._role == TEST) & (arrays["origin"] == k))
             for (k, name), colour in zip(enumerate(summary.pdf_sets or ()), cycle(COLOURS))
         ] or [
-            ("training", GREEN, self._role == TRAIN),
+            ("training", ORANGE, self._role == TRAIN),
             ("test", BLUE, self._role == TEST),
-            ("eigenvector sets", PURPLE, self._role == CHECK),
+            ("eigenvector sets", "black", self._role == CHECK),
         ]
         self._checks = checks = np.flatnonzero(self._role == CHECK)
         self._true_rise, self._predicted_rise = (
@@ -64,15 +69,22 @@ class ValidationPlots:
         used = deviation[np.any([rows for _, _, rows in self._groups], 0) & np.isfinite(deviation)]
         if len(used) and (half := 2.5 * np.percentile(np.abs(used), 99)) > 0:
             axes.set_ylim(-half, half)
-        axes.set(xlabel="truth", ylabel="network / truth $-$ 1")
-        axes.ticklabel_format(axis="y", scilimits=(-2, 3))
-        axes.set_title(text(self._names[column], 42), fontsize=8, loc="right")
+        name, is_chi2 = short_names(self._names)[self._names[column]], column < self._chi2_columns
+        axes.set(xlabel=rf"true $\chi^2$: {name}" if is_chi2 else f"true {name}", ylabel="network / truth $-$ 1")
+        axes.locator_params(nbins=5)
+        axes.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
 
-    def _ratios(self, columns: Sequence[int], title: str) -> Figure:
-        with canvas(len(columns), 2, (4.6, 3.0), title) as (figure, panels):
+    def _ratios(self, columns: Sequence[int]) -> Figure:
+        rows = [
+            [self._names[column], label, true, predicted]
+            for column in columns
+            for label, _, chosen in self._groups
+            for true, predicted in zip(*(own[chosen, column][:_POINTS].tolist() for own in (self._true, self._predicted)))
+        ]
+        with canvas(len(columns), 2, (3.9, 2.6), table=Table(["name", "role", "true", "predicted"], rows)) as (figure, panels):
             for axes, column in zip(panels, columns):
                 self._scatter(axes, column)
-            panels[0].legend(markerscale=3)
+            legend_above(figure, markerscale=3)
         return figure
 
     def chi2_ratios(self) -> Figure:
@@ -80,10 +92,10 @@ class ValidationPlots:
         errors = np.abs(self._predicted / np.where(self._true, self._true, 1) - 1)
         typical = np.percentile(errors[self._role == TEST, 1 : self._chi2_columns], 95, axis=0)
         worst = np.argsort(-typical)[:_WORST_SETS] + 1
-        return self._ratios([0, *worst], r"$\chi^2$ in total and of the least accurate sets")
+        return self._ratios([0, *worst])
 
     def observable_ratios(self) -> Figure:
-        return self._ratios(range(self._chi2_columns, len(self._names))[:_PANELS], "Observables")
+        return self._ratios(range(self._chi2_columns, len(self._names))[:_PANELS])
 
     def eigenvector_errors(self) -> Figure:
         """The absolute error of Delta chi2 at each check point, which is what moves the end of a scan."""
@@ -105,14 +117,19 @@ class ValidationPlots:
         size = len(self._checks) // 4
         directions = np.unique(np.linspace(0, size - 1, _PANELS).round().astype(int))
         d, fine = np.linspace(-1, 1, 5), np.linspace(-1, 1, 41)
-        with canvas(len(directions)) as (figure, panels):
-            for axes, k in zip(panels, directions):
-                plus, minus = 2 * k + 1, 2 * k + 2
-                rows = [minus, 2 * size + minus, 0, 2 * size + plus, plus]
-                true, learned = self._true_rise[rows, 0], self._predicted_rise[rows, 0]
+        rises = {}
+        for k in directions.tolist():
+            plus, minus = 2 * k + 1, 2 * k + 2
+            rows = [minus, 2 * size + minus, 0, 2 * size + plus, plus]
+            rises[k] = self._true_rise[rows, 0].tolist(), self._predicted_rise[rows, 0].tolist()
+        cells = [[k + 1, *row] for k, own in rises.items() for row in zip(d.tolist(), *own)]
+        table = Table(["direction", "d", "true", "predicted"], cells)
+        with canvas(len(rises), size=(3.0, 2.3), table=table) as (figure, panels):
+            for axes, (k, (true, learned)) in zip(panels, rises.items()):
                 axes.plot(fine, np.polyval(np.polyfit(d, learned, 4), fine), color=GREY, linewidth=0.8)
                 axes.plot(d, true, "o", color=BLUE, fillstyle="none", markersize=8, label="truth")
                 axes.plot(d, learned, "+", color=RED, label="network")
                 axes.set(xlabel=f"$d$ along eigenvector {k + 1}", ylabel=r"$\Delta\chi^2$ of the data")
-            panels[0].legend()
+                axes.locator_params(nbins=4)
+            legend_above(figure)
         return figure

@@ -4,18 +4,30 @@ Figures are made from the stored results alone, and are no part of the version: 
 changes no stage's state. They are drawn after the version is safe on disk, so a fault in drawing loses nothing.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pdfscan.artifacts import FIGURE_ENDINGS, Artifact, Run
-from pdfscan.report.figures import Drawings
+from pdfscan.report import figures as listed
+from pdfscan.report.drawings import Drawings
 from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.workflow.pipeline import Pipeline
 from pdfscan.workflow.stage import STAGES
 
 
+_ENDINGS = (".csv", *FIGURE_ENDINGS)
+
+
 def _is_drawn(folder: Path, name: str) -> bool:
-    return all((folder / f"{name}{ending}").is_file() for ending in FIGURE_ENDINGS)
+    return all((folder / f"{name}{ending}").is_file() for ending in _ENDINGS)
+
+
+def _move_in(scratch: Path, stored: Artifact, name: str) -> None:
+    """If the stage itself wrote a table of the figure's name, that has its numbers, and must stay as it is."""
+    for file in (f"{name}{ending}" for ending in _ENDINGS):
+        if not (file.endswith(".csv") and file in stored.manifest["outputs"]):
+            (scratch / file).replace(stored.folder / file)
 
 
 def _uses_pseudodata(run: Run, stored: Artifact) -> bool:
@@ -37,8 +49,7 @@ def _draw(run: Run, stored: Artifact, wanted: Drawings, again: bool) -> list[str
                 # Another job may have drawn it while this one waited for its turn.
                 if again or not _is_drawn(stored.folder, name):
                     save(figure(), scratch / name)
-                    for ending in FIGURE_ENDINGS:
-                        (scratch / f"{name}{ending}").replace(stored.folder / f"{name}{ending}")
+                    _move_in(scratch, stored, name)
             except Exception as error:
                 faults.append(_fault(stored.folder / f"{name}.png", error))
     return faults
@@ -49,13 +60,31 @@ def _fault(what: object, error: Exception) -> str:
     return f"{what} could not be drawn ({type(error).__name__}: {cause}); 'pdfscan report' tries again"
 
 
+def _draw_missing(run: Run, stored: Artifact, figures: Drawings, again: bool) -> list[str]:
+    wanted = {name: one for name, one in figures.items() if again or not _is_drawn(stored.folder, name)}
+    try:
+        return _draw(run, stored, wanted, again) if wanted else []
+    except OSError as error:  # Such as a folder that may only be read.
+        return [_fault(f"the figures of {stored.folder}", error)]
+
+
 def draw_figures(pipeline: Pipeline, stage: str, stored: Artifact, again: bool = False) -> list[str]:
     """Draw the figures that are missing, or all of them ``again``. Returns a warning for each that failed."""
     if (lister := STAGES[stage].draws) is None:
         return []
-    figures: Drawings = resolve_name(lister)(stored, pipeline.config)
-    wanted = {name: one for name, one in figures.items() if again or not _is_drawn(stored.folder, name)}
-    try:
-        return _draw(pipeline.run, stored, wanted, again) if wanted else []
-    except OSError as error:  # Such as a folder that may only be read.
-        return [_fault(f"the figures of {stored.folder}", error)]
+    return _draw_missing(pipeline.run, stored, resolve_name(lister)(stored, pipeline.config), again)
+
+
+def draw_data_figures(run: Run, shown: Mapping[str, Artifact], every_set: bool, again: bool = False) -> list[str]:
+    """The same for the figures of data against theory, of the versions that the report shows.
+
+    They take longer than all others together, so no stage draws them. The report gets those of all sets together, and
+    unless ``every_set`` is asked for, those of the worst described ones. The theory's band comes from the Hessian
+    set, so the figures of single sets go into that stage's folder if it is there.
+    """
+    if (sample := shown.get("sample")) is None:
+        return []
+    hessian = shown.get("hessian")
+    banded = hessian if hessian and "points.json" in hessian.manifest["outputs"] else sample
+    faults = _draw_missing(run, sample, listed.of_fit(sample), again)
+    return faults + _draw_missing(run, banded, listed.of_data_sets(sample, banded, every_set), again)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from pdfscan.analysis.impact import comparable, ratio_map_change, scan_change
+from pdfscan.analysis.impact import comparable, ratio_map_change, scan_change, tensions
 from pdfscan.analysis.results.fit import DataSetFit
 from pdfscan.analysis.results.impact import DataSetChange, Impact
 from pdfscan.analysis.results.scan_summary import ScanSummary
@@ -15,8 +16,7 @@ from pdfscan.artifacts import Artifact, Run
 from pdfscan.config.references import is_run
 from pdfscan.errors import InputError
 from pdfscan.report import impact_plots, page
-from pdfscan.report.stamp import marking_pseudodata
-from pdfscan.report.style import save
+from pdfscan.report.drawings import draw_into
 from pdfscan.report.tables_out import write_csv
 from pdfscan.storage import replacing, save_json, slug
 from pdfscan.workflow.definitions import Definitions, difference
@@ -83,6 +83,19 @@ class _Scanned:
             weights[name] = weights.get(name, 1.0) * weight
         return {name: weight for name, weight in weights.items() if weight != 1}
 
+    def settings_of(self, dataset: str) -> Any:
+        """What defines a data set's chi2, with the hashes of its files. Its weight does not enter that."""
+        manifest, place = self.artifacts["sample"].manifest, f"datasets.{dataset}."
+        files = {key.removeprefix(place): value for key, value in manifest["files"].items() if key.startswith(place)}
+
+        def without_paths(value: Any, key: str) -> Any:
+            if isinstance(value, dict | list):
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                return {k: without_paths(one, f"{key}{k}.") for k, one in items if k not in ("weight", "label") and one}
+            return files.get(key.removesuffix("."), value)
+
+        return without_paths(manifest["settings"]["datasets"].get(dataset), "")
+
     @property
     def warnings(self) -> list[str]:
         """What readers of a comparison must know about this run."""
@@ -123,14 +136,15 @@ def _impact(base: _Scanned, new: _Scanned) -> Impact:
     if base.bands and new.bands and not bands:
         warnings.append("the bands are not compared: their points or tolerances differ")
     datasets, same = base.datasets | new.datasets, [name for name, cause in differences.items() if not cause]
+    changes = {name: DataSetChange(base=base.datasets.get(name), new=new.datasets.get(name)) for name in datasets}
+    # The chi2 of a set whose values, errors or theory changed says nothing about its tension with the others.
+    alike = {name: one for name, one in changes.items() if base.settings_of(name) == new.settings_of(name)}
     return Impact(
         base=base.name,
         new=new.name,
         tolerances=[before.tolerance, after.tolerance],
         pseudodata=[name for name, one in datasets.items() if one.pseudodata],
-        datasets={
-            name: DataSetChange(base=base.datasets.get(name), new=new.datasets.get(name)) for name in datasets
-        },
+        datasets=changes,
         scans={name: scan_change(before.scans[name], after.scans[name]) for name in same},
         bands=bands,
         approximations=list(dict.fromkeys(before.approximations + after.approximations)),
@@ -138,6 +152,7 @@ def _impact(base: _Scanned, new: _Scanned) -> Impact:
         weights={"base": base.weights, "new": new.weights},
         not_compared=left_out,
         ratio_map=ratios,
+        tensions=tensions(alike),
     )
 
 
@@ -147,11 +162,7 @@ def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[Impact,
     impact, folder = _impact(base, new), folder or new.run.folder / "impact" / slug(base.name)
     save_json(folder / "impact.json", impact)
     write_csv(folder / "impact.csv", impact.table())
-    with marking_pseudodata(bool(impact.pseudodata)):
-        figures = impact_plots.figures(impact)
-    for name, figure in figures.items():
-        save(figure, folder / name)
+    pictures = draw_into(folder, impact_plots.figures(impact), bool(impact.pseudodata))
     with replacing(folder / "impact.html") as scratch:
-        html = page.impact_page(impact, [folder / f"{name}.png" for name in figures])
-        scratch.write_text(html, encoding="utf-8")
+        scratch.write_text(page.impact_page(impact, pictures), encoding="utf-8")
     return impact, folder

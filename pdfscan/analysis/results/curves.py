@@ -1,20 +1,32 @@
 """The numbers behind the figures of PDF sets. They are stored, so that drawing needs neither a fit nor its inputs."""
 
+import numpy as np
+
+from pdfscan.analysis.results.surveys import Curves
 from pdfscan.pdfsets.results import MomentumFractions
-from pdfscan.results import Array, Result
+from pdfscan.results import Array, Result, Table, optional
 
 
-class SetCurves(Result):
-    """xf of some PDF sets at the scale ``q`` in GeV, with errors at ``confidence`` per cent."""
+class SetCurves(Curves):
+    """The curves of some PDF sets, with errors at ``confidence`` per cent."""
 
-    q: float
     confidence: float
-    x: Array
-    flavours: list[str]
-    #: (central, lower and upper; flavour; x) of each set. Of several, the last is the final result.
+    #: (central, lower and upper; flavour; x) of each set. Of a stage's several, the last is the final result.
     bands: dict[str, Array]
     #: The central values (flavour, x) of the sets that were combined.
     inputs: list[Array]
+    #: The confidence level of each set whose band had to be rescaled to ``confidence``.
+    rescaled_from: dict[str, float] | None = optional()
+
+    def table(self) -> Table:
+        curves = self.bands | {f"input {k}": np.array([one]) for k, one in enumerate(self.inputs, 1)}
+        rows = [
+            [name, flavour, *place, *[*own[:, i, j].tolist(), None, None][:3], self.confidence]
+            for name, own in curves.items()
+            for i, flavour in enumerate(self.flavours)
+            for j, place in enumerate(self.places)
+        ]
+        return Table(["set", "flavour", *self.place_columns, "central", "lower", "upper", "confidence"], rows)
 
 
 class SeaAndGluon(Result):

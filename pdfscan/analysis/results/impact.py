@@ -1,11 +1,12 @@
 """The comparison of two fits, a ``base`` and a ``new`` one: Figs. 17-21 and Eq. (13) of arXiv:2201.06586."""
 
 from dataclasses import field
+from itertools import product
 
 from pdfscan.analysis.results.fit import DataSetFit
 from pdfscan.analysis.results.scans import Scan
 from pdfscan.analysis.results.surveys import Bands, Survey
-from pdfscan.results import Array, Result, Table, optional
+from pdfscan.results import Array, Number, Result, Table, optional
 
 
 class DataSetChange(Result):
@@ -32,6 +33,25 @@ class RatioMapChange(Survey):
     relative_uncertainty: Array
     reduction_factor: Array
 
+    def table(self) -> Table:
+        places = list(enumerate(product(self.flavours, self.x)))
+        rows = [
+            [*top, *bottom, float(self.relative_uncertainty[i, j]), float(self.reduction_factor[i, j])]
+            for (i, top), (j, bottom) in product(places, places)
+            if i != j
+        ]
+        return Table(["numerator", "x1", "denominator", "x2", "relative_uncertainty", "reduction_factor"], rows)
+
+
+class Tension(Result):
+    """How much worse the new fit describes a data set that both fits have."""
+
+    dataset: str
+    points: int
+    #: The rise of the set's chi2, and that of its S, which allows for the number of points.
+    delta_chi2: Number
+    delta_s: Number
+
 
 class Impact(Result):
     """What changed between the fits named ``base`` and ``new``. Its table has a row for each observable."""
@@ -52,6 +72,17 @@ class Impact(Result):
     #: The observables that are left out, each with the reason.
     not_compared: dict[str, str] = field(default_factory=dict)
     ratio_map: RatioMapChange | None = optional()
+    #: The data sets that both fits have, from the one whose chi2 rises most: those that a new set fights come first.
+    tensions: list[Tension] = field(default_factory=list)
+
+    @property
+    def added(self) -> list[str]:
+        """The data sets that only the new fit has."""
+        return [name for name, one in self.datasets.items() if one.base is None]
+
+    def tensions_table(self) -> Table:
+        keys = ["dataset", "points", "delta_chi2", "delta_s"]
+        return Table(keys, [[one[key] for key in keys] for one in self.tensions])
 
     def table(self) -> Table:
         def ends(scan: Scan) -> list[float | None]:

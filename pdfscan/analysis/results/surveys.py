@@ -10,12 +10,32 @@ from pdfscan.analysis.results.scans import HESSIAN_COLUMNS, INTERVAL_COLUMNS, RE
 from pdfscan.results import Array, Number, Result, Table, optional
 
 
-class Survey(Result):
-    """Values of xf for some flavours and x, at the scale ``q`` in GeV."""
+class Curves(Result):
+    """What some curves are: each of ``flavours`` is an expression in xf, at the values ``x`` and the scale ``q`` in GeV.
 
-    q: float
+    Or each is a parton luminosity at the energy ``sqrt_s``, against the ``mass`` in GeV. The scale is then that mass,
+    so ``q`` is None, and ``x`` is mass / sqrt_s.
+    """
+
+    q: float | None
     x: list[float]
     flavours: list[str]
+    sqrt_s: float | None = optional()
+    mass: list[float] | None = optional()
+
+    @property
+    def place_columns(self) -> list[str]:
+        return ["mass", "sqrt_s"] if self.mass else ["x", "q"]
+
+    @property
+    def places(self) -> list[tuple[float, float | None]]:
+        """The cells under ``place_columns`` for each point of a curve."""
+        return [(at, self.sqrt_s or self.q) for at in self.mass or self.x]
+
+
+class Survey(Curves):
+    """Curves of a fit, at a tolerance that is given in words."""
+
     tolerance: str
 
 
@@ -57,11 +77,11 @@ class Bands(IntervalGrid):
 
     def table(self) -> Table:
         rows = [
-            [flavour, x, self.q, *self._interval_cells(i, j), self.tolerance, *self._remark_cells(i, j)]
-            for (i, flavour), (j, x) in product(enumerate(self.flavours), enumerate(self.x))
+            [flavour, *place, *self._interval_cells(i, j), self.tolerance, *self._remark_cells(i, j)]
+            for (i, flavour), (j, place) in product(enumerate(self.flavours), enumerate(self.places))
         ]
         return Table(
-            ["flavour", "x", "q", *INTERVAL_COLUMNS, *HESSIAN_COLUMNS, "tolerance", *REMARK_COLUMNS], rows
+            ["flavour", *self.place_columns, *INTERVAL_COLUMNS, *HESSIAN_COLUMNS, "tolerance", *REMARK_COLUMNS], rows
         )
 
 
@@ -109,12 +129,12 @@ class Sensitivities(Survey):
 
     def table(self) -> Table:
         rows = [
-            [name, flavour, x, self.q, value]
+            [name, flavour, *place, value]
             for name, values in self.datasets.items()
             for flavour, curve in zip(self.flavours, values.tolist())
-            for x, value in zip(self.x, curve)
+            for place, value in zip(self.places, curve)
         ]
-        return Table(["dataset", "flavour", "x", "q", "l2_sensitivity"], rows)
+        return Table(["dataset", "flavour", *self.place_columns, "l2_sensitivity"], rows)
 
 
 class Correlations(Result):

@@ -3,16 +3,17 @@
 import numpy as np
 import torch
 
-from pdfscan.analysis.fit_quality import describe_fit, fitted_points
+from pdfscan.analysis.fit_quality import describe_fit
 from pdfscan.analysis.results.training import SampleSummary
 from pdfscan.analysis.surface import Surface
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.formulas import check_fittable
 from pdfscan.config.build.model import build_model, fit_model, model_without_data
 from pdfscan.config.build.plausibility import fit_warnings
+from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.config.build.training_points import members_to_draw_around, points_of_form, points_of_sets
 from pdfscan.pdfsets.parameter_grids import write_grids
-from pdfscan.report.tables_out import write_csv
+from pdfscan.report.tables_out import write_csv, write_pulls
 from pdfscan.storage import save_arrays
 from pdfscan.tensors import array, tensor
 from pdfscan.workflow.pipeline import Job
@@ -31,9 +32,8 @@ def run(job: Job) -> SampleSummary:
         best_fit = describe_fit(model, minimum, surface.final)
         warnings = fit_warnings(config, model, minimum, best_fit)
         arrays |= minimum_arrays(minimum)
-        points = fitted_points(model, minimum)
-        save_arrays(folder / "points.npz", {f"set/{name}": own for name, own in points.values.items()})
-        write_csv(folder / "points.csv", points.table)
+        theory = model.predictions(minimum.parameters[None])[0]
+        write_pulls(folder, data_against_theory(config, model, theory, minimum.t0))
     if settings.sets:
         drawn, dropped = points_of_sets(config, model), list[int]()
     else:

@@ -1,0 +1,138 @@
+"""Choose, from the kinematic columns of a data set, the variable to draw its points against and their panels.
+
+A measurement is binned in one or two variables. The one with more distinct values runs along the axis, and the other
+names the panels: HERA gets x in panels of Q2, BCDMS gets Q2 in panels of x, and jets get pT in panels of rapidity.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdfscan.report import labels
+
+#: The symbol and the unit of each known variable, by a regular expression for its column. Of two variables with
+#: equally many values, the earlier runs along the axis.
+_KNOWN = {
+    r"pt_?t|pt_top": ("p_T^t", "GeV"),
+    r"pt(_\w+)?|et": ("p_T", "GeV"),
+    r"xf": ("x_F", ""),
+    r"abs_eta": (r"|\eta|", ""),
+    r"eta": (r"\eta", ""),
+    r"abs_y(_\w+)?": ("|y|", ""),
+    r"y_t": ("y_t", ""),
+    r"y(_\w+)?|rapidity|ystar": ("y", ""),
+    r"m|mass|m_[a-z]+": ("M", "GeV"),
+    r"sqrt_?tau": (r"\sqrt{\tau}", ""),
+    r"energy": (r"E_\nu", "GeV"),
+    r"etabinnumber": (r"\mathrm{rapidity\ bin}", ""),
+}
+#: A variable gets a logarithmic axis if it is positive, spans this factor, and is one of x, Q2, pT, a mass or an energy.
+_WIDE = 8.0
+#: A variable with more distinct values than this is continuous, and its panels are ranges with equally many points.
+_MOST_PANELS, _POINTS_IN_A_RANGE, _MOST_RANGES = 42, 25, 12
+#: One spectrum after another, as for W+, W- and Z, is recognised for up to so many spectra of at least so many points.
+_MOST_SPECTRA, _LEAST_POINTS = 3, 4
+#: Tables put the nominal mass of a boson in their column of masses, to within this many GeV.
+_BOSONS, _ON_SHELL = {"W": 80.4, "Z": 91.19}, 0.1
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A kinematic variable: the ``name`` of its column, its typeset ``symbol``, its ``unit`` and ``values`` (point,)."""
+
+    name: str
+    symbol: str
+    unit: str
+    values: np.ndarray
+
+    @property
+    def label(self) -> str:
+        return f"{self.symbol} [{self.unit}]" if self.unit else self.symbol
+
+    @property
+    def distinct(self) -> int:
+        return len(np.unique(self.values))
+
+    @property
+    def logarithmic(self) -> bool:
+        scales = bool(self.unit) or self.name == "x"
+        return scales and self.values.min() > 0 and self.values.max() > _WIDE * self.values.min()
+
+    def at(self, points: np.ndarray) -> str:
+        """The title of a panel with these ``points``."""
+        low, high = (labels.number(end, 3) for end in (self.values[points].min(), self.values[points].max()))
+        if self.symbol == "$M$" and low == high:
+            for boson, mass in _BOSONS.items():
+                if abs(self.values[points][0] - mass) < _ON_SHELL:
+                    return f"${boson}$"
+        written = (f"${end}$" if "^" in end else end.replace("-", "\N{MINUS SIGN}") for end in dict.fromkeys([low, high]))
+        equals = " " if self.name == "etabinnumber" else " = "
+        return f"{self.symbol}{equals}{' to '.join(written)} {self.unit}".strip()
+
+
+@dataclass(frozen=True)
+class Panels:
+    """The variable ``along`` the axis, and the title and the indices of the points of each panel."""
+
+    along: Variable
+    panels: list[tuple[str, np.ndarray]]
+
+
+def _with_centres(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The finite columns, with the centre of a bin in place of its two edges, and a mass in place of its square."""
+    found = {name: values for name, values in columns.items() if np.isfinite(values).all()}
+    for name in list(found):
+        for lower, upper in (("_low", "_high"), ("low", "high"), ("_min", "_max"), ("min", "max"), ("1", "2")):
+            stem = name.removesuffix(lower)
+            if stem not in (name, "x") and name in found and stem + upper in found:
+                found.setdefault(stem, (found.pop(name) + found.pop(stem + upper)) / 2)
+    for name in [name for name in found if re.fullmatch(r"m(_[a-z]+)?2", name)]:
+        found.setdefault(name[:-1], np.sqrt(np.abs(found.pop(name))))
+    return found
+
+
+def variables(columns: Mapping[str, np.ndarray]) -> list[Variable]:
+    """The variables in which the points differ. Columns of unknown meaning are used only if there are no others."""
+    found = _with_centres(columns)
+    if "x" in found and "q2" in found:  # In DIS, y is no rapidity, and follows from the other two.
+        known = [Variable("x", "$x$", "", found["x"]), Variable("q2", "$Q^2$", "GeV$^2$", found["q2"])]
+    else:
+        known = [
+            Variable(name, f"${symbol}$", unit, found[name])
+            for pattern, (symbol, unit) in _KNOWN.items()
+            for name in [name for name in found if re.fullmatch(pattern, name)][:1]
+        ]
+    others = [Variable(name, "$x$" if name == "x" else labels.text(name, 25), "", one) for name, one in found.items()]
+    return [one for one in known if one.distinct > 1] or [one for one in others if one.distinct > 1]
+
+
+def _groups(by: Variable) -> list[np.ndarray]:
+    """The indices of the points with each value of ``by``, or in each of some ranges."""
+    count = len(by.values)
+    if by.distinct <= min(_MOST_PANELS, count / 2):
+        return [np.flatnonzero(by.values == value) for value in np.unique(by.values)]
+    ranges = min(count // _POINTS_IN_A_RANGE, _MOST_RANGES)
+    edges = np.quantile(by.values, np.arange(1, max(ranges, 1)) / max(ranges, 1))
+    place = np.searchsorted(edges, by.values)
+    return [np.flatnonzero(place == k) for k in np.unique(place)]
+
+
+def _spectra(title: str, points: np.ndarray, along: Variable, rows: list[int]) -> list[tuple[str, np.ndarray]]:
+    """A panel, or one for each of its spectra if the variable starts anew. Two spectra of W are W+ and then W-."""
+    pieces = np.split(points, np.flatnonzero(np.diff(along.values[points]) < 0) + 1)
+    if not 1 < len(pieces) <= _MOST_SPECTRA or min(map(len, pieces)) < _LEAST_POINTS:
+        return [(title, points)]
+    return [(", ".join(filter(None, [title, f"rows {rows[own[0]]} to {rows[own[-1]]}"])), own) for own in pieces]
+
+
+def arrange(columns: Mapping[str, np.ndarray], rows: list[int]) -> Panels:
+    """The panels of a set with the kinematic ``columns``. Without any, its bins are numbered by their ``rows``."""
+    found = sorted(variables(columns)[:2], key=lambda one: -one.distinct)
+    along = found[0] if found else Variable("bin", "bin", "", np.array(rows, dtype=float))
+    groups = _groups(found[1]) if len(found) > 1 else [np.arange(len(rows))]
+    panels = [(found[1].at(own) if len(groups) > 1 else "", own) for own in groups]
+    if "q2" in columns:  # DIS tables repeat their bins for each beam energy, and those belong in one panel.
+        return Panels(along, panels)
+    return Panels(along, [piece for title, own in panels for piece in _spectra(title, own, along, rows)])
