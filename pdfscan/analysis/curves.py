@@ -35,7 +35,9 @@ class PdfValues:
 
     def positive(self, model: FitModel) -> bool:
         """Whether the form keeps these values from crossing zero. It does so only at Q0, and not for differences."""
-        differences = any(expressions.subtracts(expressions.parse(text, lambda name, _: name)) for text in self.flavours)
+        differences = any(
+            expressions.subtracts(expressions.parse(text, lambda name, _: name)) for text in self.flavours
+        )
         return model.form.positive and self.q == model.evolution.qcd.q0 and not differences
 
     def on_set(self, pdf_set: PdfSet, hadron: str) -> np.ndarray:
@@ -43,5 +45,7 @@ class PdfValues:
         xf, partons = pdf_set.xf(np.array(self.x), np.array([self.q]))[:, :, 0], flavours.combinations(hadron)
         formulas = [expressions.parse(text, lambda name, _: name.lower()) for text in self.flavours]
         with np.errstate(all="ignore"):
-            values = [expressions.substitute(one, lambda name: xf @ partons[str(name)], True) for one in formulas]
+            values = [
+                expressions.substitute(one, lambda name: xf @ partons[str(name)], True) for one in formulas
+            ]
         return np.stack(values, 1)

@@ -56,7 +56,10 @@ def compare(model: FitModel, theory: np.ndarray, t0: np.ndarray) -> Pulls:
     cuts = np.cumsum([len(one) for one in model.measurements.values()])[:-1]
     theories, t0s = (dict(zip(model.names, np.split(one, cuts))) for one in (theory, t0))
     with np.errstate(invalid="ignore"):
-        scaled = {name: _scaled_errors(model, one, theories[name], t0s[name]) for name, one in model.measurements.items()}
+        scaled = {
+            name: _scaled_errors(model, one, theories[name], t0s[name])
+            for name, one in model.measurements.items()
+        }
     covariance = Covariance(
         {name: _weighted(model, scaled[name], one.weight) for name, one in model.datasets.items()}, None
     )
@@ -75,7 +78,9 @@ def compare(model: FitModel, theory: np.ndarray, t0: np.ndarray) -> Pulls:
         labels = dict.fromkeys(str(label) for name in names for label in scaled[name].shared if label)
         sources += [
             (label, [name for name, own in zip(names, affects) if own], value, error)
-            for label, affects, value, error in zip(labels, solution.affects.T, solution.values, solution.errors)
+            for label, affects, value, error in zip(
+                labels, solution.affects.T, solution.values, solution.errors
+            )
             if affects.any()
         ]
     datasets = {

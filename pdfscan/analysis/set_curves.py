@@ -47,7 +47,9 @@ def compared(sets: Mapping[str, PdfSet], values: PdfValues, hadron: str, confide
         bands[label] = np.array([central, central - factor * down, central + factor * up])
         if abs(factor - 1) > _SAME_CONFIDENCE and len(one) > 1:
             rescaled[label] = one.confidence
-    return SetCurves(**values.axes, confidence=confidence, bands=bands, inputs=[], rescaled_from=rescaled or None)
+    return SetCurves(
+        **values.axes, confidence=confidence, bands=bands, inputs=[], rescaled_from=rescaled or None
+    )
 
 
 def set_curves(sets: Sequence[PdfSet], hadron: str, q: float, inputs: Sequence[PdfSet] = ()) -> SetCurves:

@@ -99,9 +99,9 @@ def solve(covariance: Covariance, sets: Sequence[int], residuals: Sequence[Tenso
     left_out = torch.as_tensor(np.flatnonzero(np.repeat([absorbs for _, absorbs in alone], sizes)))
     units, sources = zeros(len(joint), len(left_out)), covariance.correlated(sets)
     units[left_out, torch.arange(len(left_out))] = 1
-    white, white_sources, root = covariance.whiten(sets, torch.cat([joint[:, None], sources, units], 1)).split(
-        [1, sources.shape[1], len(left_out)], 1
-    )
+    white, white_sources, root = covariance.whiten(
+        sets, torch.cat([joint[:, None], sources, units], 1)
+    ).split([1, sources.shape[1], len(left_out)], 1)
     values = white[:, 0] @ white_sources
     shifts, affects = sources @ values, torch.stack([own.any(0) for own in sources.split(sizes)])
     errors = tensor(np.concatenate([covariance.errors(k)[0] for k in sets]))
@@ -113,7 +113,10 @@ def solve(covariance: Covariance, sets: Sequence[int], residuals: Sequence[Tenso
     shifts[left_out], errors[left_out] = joint[left_out] - white[:, 0] @ root / precision, precision.rsqrt()
     parts = zip(shifts.split(sizes), errors.split(sizes), pulls, alone)
     return Solution(
-        [Shifts(array(moved), array(left), array(own), absorbs, chi2) for moved, left, own, (chi2, absorbs) in parts],
+        [
+            Shifts(array(moved), array(left), array(own), absorbs, chi2)
+            for moved, left, own, (chi2, absorbs) in parts
+        ],
         array(values),
         array((1 - white_sources.square().sum(0)).clamp_min(0).sqrt()),
         array(affects),

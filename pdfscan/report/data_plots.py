@@ -5,8 +5,10 @@ share their axes, and are placed with fixed margins.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -35,7 +37,9 @@ def horizontal_axis(axes: Axes, along: Variable, most_ticks: int) -> None:
     else:
         room = 0.08 * (high - low) or 1.0
         axes.set_xlim(low - room, high + room)
-        axes.xaxis.set_major_locator(MaxNLocator(most_ticks, steps=[1, 2, 5, 10], integer=along.name == "bin"))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(most_ticks, steps=[1, 2, 5, 10], integer=along.name == "bin")
+        )
 
 
 def pull_bands(axes: Axes, vertical: bool = False) -> None:
@@ -85,16 +89,23 @@ class _View:
 
     def _draw_theory(self, axes: Axes, theory: SetPulls, own: np.ndarray, label: str, earlier: bool) -> None:
         """The band reaches a little beyond the first and the last point, so that a single point has one too."""
-        inverse, ends = axes.xaxis.get_transform().inverted(), axes.xaxis.get_transform().transform(axes.get_xlim())
+        inverse, ends = (
+            axes.xaxis.get_transform().inverted(),
+            axes.xaxis.get_transform().transform(axes.get_xlim()),
+        )
         at = axes.xaxis.get_transform().transform(self._x[own])
         x = inverse.transform(np.r_[at[0] - 0.03 * np.ptp(ends), at, at[-1] + 0.03 * np.ptp(ends)])
         own, colour = np.r_[own[0], own, own[-1]], GREY if earlier else BLUE
         if theory.theory_lower is not None and theory.theory_upper is not None:
             low, high = self._of(theory.theory_lower)[own], self._of(theory.theory_upper)[own]
             axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0, label=label)
-        axes.plot(x, self._of(theory.theory)[own], "--" if earlier else "-", color=colour, linewidth=1, label=label)
+        axes.plot(
+            x, self._of(theory.theory)[own], "--" if earlier else "-", color=colour, linewidth=1, label=label
+        )
 
-    def draw(self, axes: Axes, own: np.ndarray, limits: tuple[float, float], names: Sequence[str], size: float) -> None:
+    def draw(
+        self, axes: Axes, own: np.ndarray, limits: tuple[float, float], names: Sequence[str], size: float
+    ) -> None:
         points, own = self._points, own[np.argsort(self._x[own], kind="stable")]
         if self._before:
             self._draw_theory(axes, self._before, own, names[1], earlier=True)
@@ -126,16 +137,27 @@ def _panel(figure: Figure, box: Sequence[float], along: Variable, first: bool, l
 
 def _heading(figure: Figure, title: str) -> None:
     """The title, and below it one legend, in which a band and its line are one entry."""
-    entries: dict[str, list[object]] = {}
+    entries: dict[str, list[Artist]] = {}
     for handle, label in zip(*figure.axes[0].get_legend_handles_labels()):
         entries.setdefault(label, []).append(handle)
-    (width, height), handles = figure.get_size_inches(), [tuple(own) for own in entries.values()]
+    width, height = figure.get_size_inches()
+    handles: list[Any] = [tuple(own) for own in entries.values()]
     figure.text(_LEFT / width, 1 - 0.1 / height, title, va="top", fontsize=12)
     corner = ((_LEFT - 0.1) / width, 1 - _ABOVE / height)
-    figure.legend(handles, entries, loc="lower left", bbox_to_anchor=corner, ncols=4, columnspacing=1.2, handletextpad=0.5)  # type: ignore[arg-type]
+    figure.legend(
+        handles,
+        entries,
+        loc="lower left",
+        bbox_to_anchor=corner,
+        ncols=4,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
 
 
-def data_figure(points: SetPulls, title: str, names: Sequence[str], table: Table, before: SetPulls | None) -> Figure:
+def data_figure(
+    points: SetPulls, title: str, names: Sequence[str], table: Table, before: SetPulls | None
+) -> Figure:
     """``names`` are the labels of the theory and, if an earlier one is drawn too, of that ``before``."""
     layout = arrange(points.kinematics, points.rows)
     along, panels = layout.along, layout.panels
@@ -168,7 +190,9 @@ def data_figure(points: SetPulls, title: str, names: Sequence[str], table: Table
                 else:
                     draw_pulls(axes, along.values[indices], points.pull[indices], 3.9, size)
                 if name and (k == 0 or len(panels) > _FEW):
-                    axes.annotate(name, (0, 1), (7, -6), "axes fraction", "offset points", va="top", fontsize=10)
+                    axes.annotate(
+                        name, (0, 1), (7, -6), "axes fraction", "offset points", va="top", fontsize=10
+                    )
                 if column == 0:
                     axes.set_ylabel(label, fontsize=11)
                     axes.yaxis.set_label_coords(-0.55 / step, 0.5)

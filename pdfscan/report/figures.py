@@ -12,14 +12,14 @@ import numpy as np
 
 from pdfscan import report
 from pdfscan.analysis.results.curves import CandidateCurves, SeaAndGluon, SetCurves
+from pdfscan.analysis.results.pulls import Pulls
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
 from pdfscan.analysis.results.surveys import Bands, Correlations, RatioMap, Sensitivities, Spectrum
 from pdfscan.analysis.results.training import SampleSummary, ValidationSummary
-from pdfscan.analysis.results.pulls import Pulls
-from pdfscan.report import pull_figures
 from pdfscan.artifacts import Artifact
 from pdfscan.config import Config
+from pdfscan.report import pull_figures
 from pdfscan.report.drawings import Drawings
 from pdfscan.storage import slug
 from pdfscan.surrogate.roles import CHECK
@@ -52,7 +52,9 @@ def of_fit(sample: Artifact) -> Drawings:
     if (fit := SampleSummary.from_json(sample.summary).best_fit) is None:
         return {}
     pulls = _pulls(sample)
-    return {"chi2": lambda: report.fit_plots.chi2_figure(fit.datasets)} | (pull_figures.overview(pulls) if pulls else {})
+    return {"chi2": lambda: report.fit_plots.chi2_figure(fit.datasets)} | (
+        pull_figures.overview(pulls) if pulls else {}
+    )
 
 
 def of_data_sets(sample: Artifact, stored: Artifact, every_set: bool) -> Drawings:
@@ -60,7 +62,9 @@ def of_data_sets(sample: Artifact, stored: Artifact, every_set: bool) -> Drawing
     if (pulls := _pulls(stored)) is None or (fit := SampleSummary.from_json(sample.summary).best_fit) is None:
         return {}
     figures = pull_figures.each_set(pulls)
-    worst_first = (f"data_{slug(name)}" for name in sorted(fit.datasets, key=lambda name: -fit.datasets[name].s))
+    worst_first = (
+        f"data_{slug(name)}" for name in sorted(fit.datasets, key=lambda name: -fit.datasets[name].s)
+    )
     # A set of several parts has no figure of that name. It is left out, since it may take seconds.
     worst = islice(filter(figures.get, worst_first), _WORST_SETS)
     return figures if every_set else {name: figures[name] for name in worst}

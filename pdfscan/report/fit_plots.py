@@ -24,13 +24,19 @@ _LARGEST_PULL = 4.9
 def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figure:
     """chi2 per point of each set, beside the spread sqrt(2 / N) that a good description of N points would have."""
     short, rows = short_names(datasets), range(len(datasets))
-    table = Table(["dataset", "points", "chi2"], [[name, one.points, one.chi2] for name, one in datasets.items()])
+    table = Table(
+        ["dataset", "points", "chi2"], [[name, one.points, one.chi2] for name, one in datasets.items()]
+    )
     with canvas(size=(6.4, 0.8 + 0.2 * len(datasets)), table=table) as (figure, (axes,)):
         spreads = np.sqrt([2 / one.points for one in datasets.values()])
-        axes.barh(rows, 2 * spreads, 0.7, 1 - spreads, color=LIGHT_GREY, label=r"expected: $1 \pm \sqrt{2/N}$")
+        axes.barh(
+            rows, 2 * spreads, 0.7, 1 - spreads, color=LIGHT_GREY, label=r"expected: $1 \pm \sqrt{2/N}$"
+        )
         axes.axvline(1, color="black", linewidth=0.6)
         axes.plot([one.chi2 / one.points for one in datasets.values()], rows, "o", color=BLUE, markersize=5)
-        axes.set_yticks(rows, [f"{short[name]} ({one.points})" for name, one in datasets.items()], fontsize=10)
+        axes.set_yticks(
+            rows, [f"{short[name]} ({one.points})" for name, one in datasets.items()], fontsize=10
+        )
         axes.tick_params(axis="y", length=0)
         axes.set(xlabel=r"$\chi^2 / N$", ylim=(len(rows) - 0.3, -0.7), xlim=(0, None))
         axes.legend(loc="lower right", bbox_to_anchor=(1.0, 1.0), borderaxespad=0)
@@ -59,7 +65,9 @@ def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> 
             axes.tick_params(labelleft=column == 0, labelsize=9)
             axes.set_xlabel(along[name].label, fontsize=10, labelpad=1)
             # A title without a stated height would have the size of every tick measured.
-            axes.set_title(short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=3)
+            axes.set_title(
+                short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=3
+            )
             if column == 0:
                 axes.set_ylabel("pull", fontsize=11)
     return figure
@@ -80,18 +88,24 @@ def _draw_nuisance(axes: Axes, shown: NuisanceParameters, short: Mapping[str, st
     pull_bands(axes, vertical=True)
     axes.axvline(0, color="black", linewidth=0.6)
     axes.errorbar(shown.value, rows, xerr=shown.error, fmt="o", color=BLUE, markersize=4, linewidth=1)
-    axes.set_yticks(rows, [_source_label(*one, short) for one in zip(shown.source, shown.affects)], fontsize=9)
+    axes.set_yticks(
+        rows, [_source_label(*one, short) for one in zip(shown.source, shown.affects)], fontsize=9
+    )
     axes.tick_params(axis="y", length=0)
     reach = max(3.0, 1.08 * np.max(np.abs(shown.value) + shown.error))
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.3, -0.7))
     axes.set_xlabel(r"$\lambda$, with data = theory + $\lambda\,\times$ error")
 
 
-def nuisance_figure(nuisance: NuisanceParameters, title: str = "", short: Mapping[str, str] | None = None) -> Figure:
+def nuisance_figure(
+    nuisance: NuisanceParameters, title: str = "", short: Mapping[str, str] | None = None
+) -> Figure:
     """The largest nuisance parameters, with their errors for fixed PDFs. ``short`` names the set of each."""
     shown, count = _largest(nuisance), len(nuisance.source)
     total = rf"$\sum\lambda^2$ = {np.square(nuisance.value).sum():.1f}"
-    which = f"the {len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
+    which = (
+        f"the {len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
+    )
     heading = "; ".join(filter(None, [title, which, total]))
     size = (6.4, 0.8 + 0.17 * len(shown.source))
     with canvas(size=size, title=heading[0].upper() + heading[1:], table=shown.table()) as (figure, (axes,)):
@@ -101,10 +115,13 @@ def nuisance_figure(nuisance: NuisanceParameters, title: str = "", short: Mappin
 
 def distributions_figure(pulls: Pulls) -> Figure:
     """Histograms of all pulls and of all nuisance parameters, each beside a unit Gaussian."""
-    edges, samples = np.linspace(-5, 5, 41), {
-        "pull": np.concatenate([one.pull for one in pulls.datasets.values()]),
-        "nuisance": pulls.nuisance.value,
-    }
+    edges, samples = (
+        np.linspace(-5, 5, 41),
+        {
+            "pull": np.concatenate([one.pull for one in pulls.datasets.values()]),
+            "nuisance": pulls.nuisance.value,
+        },
+    )
     samples = {kind: values[np.isfinite(values)] for kind, values in samples.items()}
     counts = {kind: np.histogram(values.clip(-4.99, 4.99), edges)[0] for kind, values in samples.items()}
     table = Table(["lower", "upper", *counts], np.array([edges[:-1], edges[1:], *counts.values()]).T.tolist())

@@ -45,11 +45,23 @@ def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndar
             (central, low, high), y = (own - first[0]) / unit, rows + step * (rank - (len(intervals) - 1) / 2)
             colour, errors = COLOURS[rank % len(COLOURS)], np.abs([central - low, high - central])
             marker = "os^v"[rank % 4]
-            axes.errorbar(central, y, xerr=errors, fmt=marker, color=colour, markersize=4.5, label=labels.text(name, 30))
+            axes.errorbar(
+                central, y, xerr=errors, fmt=marker, color=colour, markersize=4.5, label=labels.text(name, 30)
+            )
             for at, ends in zip(y, own.T):
                 value = labels.with_ends(*ends) if np.isfinite(ends).all() else f"{ends[0]:.4g}, open"
-                axes.text(1.02, at, value, color=colour, va="center", fontsize=10, transform=axes.get_yaxis_transform())
-        axes.set_yticks(rows, [labels.observable(one).replace(" at $", "\n$") for one in observables], fontsize=10)
+                axes.text(
+                    1.02,
+                    at,
+                    value,
+                    color=colour,
+                    va="center",
+                    fontsize=10,
+                    transform=axes.get_yaxis_transform(),
+                )
+        axes.set_yticks(
+            rows, [labels.observable(one).replace(" at $", "\n$") for one in observables], fontsize=10
+        )
         axes.tick_params(axis="y", length=0)
         base = labels.text(next(iter(intervals)), 30)
         axes.set(xlabel=f"distance from {base}, in units of its error", ylim=(len(rows) - 0.45, -0.55))
@@ -58,7 +70,11 @@ def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndar
 
 
 def bins_figure(
-    label: str, variable: str | None, centres: np.ndarray | None, intervals: Mapping[str, np.ndarray], title: str
+    label: str,
+    variable: str | None,
+    centres: np.ndarray | None,
+    intervals: Mapping[str, np.ndarray],
+    title: str,
 ) -> Figure:
     """A binned observable in each fit, over its central value in the first; minus that value if it changes sign.
 
@@ -70,7 +86,9 @@ def bins_figure(
         for rank, (name, own) in enumerate(intervals.items()):
             ranked_band(axes, x, own / centre if is_ratio else own - centre, rank, labels.text(name, 30))
         variable_axis(axes, variable, x)
-        axes.set_ylabel(f"{labels.observable(label)}{': ratio to' if is_ratio else ' minus'} {labels.text(base, 20)}")
+        axes.set_ylabel(
+            f"{labels.observable(label)}{': ratio to' if is_ratio else ' minus'} {labels.text(base, 20)}"
+        )
         legend_above(figure, title)
     return figure
 
@@ -88,12 +106,16 @@ def scans_figure(changes: Mapping[str, ScanChange], names: Sequence[str], title:
         for axes, one in zip(panels, changes.values()):
             for rank, (scan, name) in enumerate(zip((one.base, one.new), names)):
                 curves = ProfileCurves(scan)
-                axes.plot(curves.x, curves.total(with_penalty=True), label=labels.text(name, 30), **line(rank))
+                axes.plot(
+                    curves.x, curves.total(with_penalty=True), label=labels.text(name, 30), **line(rank)
+                )
                 ends = numbers([scan.lower.value, scan.upper.value])
                 axes.plot(ends, [level_of(scan)] * 2, "o", color=COLOURS[rank], markersize=4)
             level, penalised = level_of(one.new), any(one.new.profile.penalty + one.base.profile.penalty)
             axes.axhline(level, color="black", linewidth=0.5)
-            axes.set(ylabel=rf"$\Delta\chi^2{' + P' * penalised}$", ylim=(0, 1.15 * max(level, level_of(one.base))))
+            axes.set(
+                ylabel=rf"$\Delta\chi^2{' + P' * penalised}$", ylim=(0, 1.15 * max(level, level_of(one.base)))
+            )
             axes.set_xlabel(labels.observable(one.new.label), fontsize=11)
             axes.locator_params(nbins=5)
         legend_above(figure, title)
@@ -126,12 +148,17 @@ def _ratio_map_figure(ratios: RatioMapChange, title: str) -> Figure:
 def _tensions_figure(impact: Impact) -> Figure:
     """A bar for the change of each common set's chi2. Of many sets, those that change most are shown."""
     largest = sorted(impact.tensions, key=lambda one: -abs(one.delta_chi2))[:_MOST_ROWS]
-    shown, short = [one for one in impact.tensions if any(one is other for other in largest)], short_names(impact.datasets)
+    shown, short = (
+        [one for one in impact.tensions if any(one is other for other in largest)],
+        short_names(impact.datasets),
+    )
     with canvas(size=(6.4, 0.8 + 0.2 * len(shown)), table=impact.tensions_table()) as (figure, (axes,)):
         changes = [one.delta_chi2 for one in shown]
         axes.barh(range(len(shown)), changes, 0.7, color=[RED if change > 0 else BLUE for change in changes])
         axes.axvline(0, color="black", linewidth=0.6)
-        axes.set_yticks(range(len(shown)), [f"{short[one.dataset]} ({one.points})" for one in shown], fontsize=10)
+        axes.set_yticks(
+            range(len(shown)), [f"{short[one.dataset]} ({one.points})" for one in shown], fontsize=10
+        )
         axes.tick_params(axis="y", length=0)
         label = rf"$\chi^2$ in {labels.text(impact.new, 25)} $-$ $\chi^2$ in {labels.text(impact.base, 25)}"
         axes.set(xlabel=label, ylim=(len(shown) - 0.3, -0.7))
@@ -140,11 +167,17 @@ def _tensions_figure(impact: Impact) -> Figure:
 
 def figures(impact: Impact) -> Drawings:
     """All figures of a comparison, by their file names without an ending."""
-    names = [impact.base, impact.new] if impact.base != impact.new else [f"{impact.base} (base)", f"{impact.new} (new)"]
+    names = (
+        [impact.base, impact.new]
+        if impact.base != impact.new
+        else [f"{impact.base} (base)", f"{impact.new} (new)"]
+    )
     title, found = " and ".join(map(labels.tolerance, dict.fromkeys(impact.tolerances))), Drawings()
     if changes := list(impact.scans.values())[:_MOST_ROWS]:
         intervals = {
-            name: numbers([[one[side].central, *(end.value for end in one[side].ends.values())] for one in changes]).T
+            name: numbers(
+                [[one[side].central, *(end.value for end in one[side].ends.values())] for one in changes]
+            ).T
             for name, side in zip(names, ("base", "new"))
         }
         found["intervals"] = partial(intervals_figure, [one.new.label for one in changes], intervals, title)
@@ -152,7 +185,9 @@ def figures(impact: Impact) -> Drawings:
     found |= {f"bands_{k}": partial(_bands_figure, pair, names) for k, pair in enumerate(impact.bands, 1)}
     if ratios := impact.ratio_map:
         runs = " against ".join(labels.text(name, 30) for name in reversed(names))
-        found["ratio_map"] = partial(_ratio_map_figure, ratios, f"{runs}; {labels.tolerance(ratios.tolerance)}")
+        found["ratio_map"] = partial(
+            _ratio_map_figure, ratios, f"{runs}; {labels.tolerance(ratios.tolerance)}"
+        )
     if impact.tensions:
         found["tensions"] = partial(_tensions_figure, impact)
     return found

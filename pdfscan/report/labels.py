@@ -77,11 +77,19 @@ def _typeset(node: ast.expr, template: str) -> tuple[str, int, int | None]:
             return f"-{written}", _SUM, degree
         case ast.BinOp(left=left, op=ast.Add() | ast.Sub() as sign, right=right):
             (first, own), (second, other) = inner(left, _SUM), inner(right, _PRODUCT)
-            return f"{first}{'+' if isinstance(sign, ast.Add) else '-'}{second}", _SUM, own if own == other else None
+            return (
+                f"{first}{'+' if isinstance(sign, ast.Add) else '-'}{second}",
+                _SUM,
+                own if own == other else None,
+            )
         case ast.BinOp(left=left, op=ast.Mult() | ast.Div() as operator, right=right):
             (first, own), (second, other) = inner(left, _PRODUCT), inner(right, _ATOM)
             joint, power = ("/", -1) if isinstance(operator, ast.Div) else (r"\cdot ", 1)
-            return first + joint + second, _PRODUCT, None if own is None or other is None else own + power * other
+            return (
+                first + joint + second,
+                _PRODUCT,
+                None if own is None or other is None else own + power * other,
+            )
         case ast.BinOp(left=left, op=ast.Pow(), right=right):
             return f"({inner(left, _SUM)[0]})^{{{inner(right, _SUM)[0]}}}", _ATOM, None
         case ast.Call(func=ast.Name(id="sqrt" | "log" | "exp" as name), args=[argument]):
@@ -107,7 +115,9 @@ def _mathematics(words: str, template: str | None = None) -> tuple[str, int] | N
     if template or degree == 0:
         return written, binding
     if degree == 1 and (binding != _PRODUCT):
-        return f"x{written}" if binding == _ATOM and isinstance(tree, ast.Name | ast.Call) else f"x({written})", _ATOM
+        return f"x{written}" if binding == _ATOM and isinstance(
+            tree, ast.Name | ast.Call
+        ) else f"x({written})", _ATOM
     return _typeset(tree, "x{}")[:2]
 
 
@@ -123,10 +133,14 @@ def observable(label: str) -> str:
     if label in _PARAMETERS:
         return _PARAMETERS[label]
     what, _, where = label.partition(" at ")
-    pairs = [re.fullmatch(rf"(x|Q|M|sqrt\(s\)) = ({_NUMBER})( [GT]eV)?", one) for one in where.split(", ") if where]
+    pairs = [
+        re.fullmatch(rf"(x|Q|M|sqrt\(s\)) = ({_NUMBER})( [GT]eV)?", one) for one in where.split(", ") if where
+    ]
     if moment := re.fullmatch(rf"<x\^({_NUMBER})> of (.+)", what):
         power = {"0": "1", "1": "x"}.get(moment[1], f"x^{{{moment[1]}}}")
-        found = _mathematics(moment[2], rf"\langle {power.replace('{', '{{').replace('}', '}}')}\rangle_{{{{{{}}}}}}")
+        found = _mathematics(
+            moment[2], rf"\langle {power.replace('{', '{{').replace('}', '}}')}\rangle_{{{{{{}}}}}}"
+        )
         name = found and f"${found[0]}$"
     elif (channel := what.removesuffix(" luminosity")) in _LUMINOSITIES:
         name = expression(channel)
@@ -160,7 +174,10 @@ def where(curves: Curves) -> str:
 
 def with_ends(central: float, low: float, high: float) -> str:
     """A value with the distance to its upper end above it, and that to its lower end below it."""
-    value, up, down = (re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", one) for one in with_errors(central, low, high).split())
+    value, up, down = (
+        re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", one)
+        for one in with_errors(central, low, high).split()
+    )
     return f"${{{value}}}^{{{up}}}_{{{down}}}$" if "^" in value else f"${value}^{{{up}}}_{{{down}}}$"
 
 
@@ -171,9 +188,29 @@ def interval(found: Interval) -> str:
 
 
 _LETTERS = {
-    **{"Delta": "Δ", "Sigma": "Σ", "chi": "χ", "nu": "\N{GREEK SMALL LETTER NU}", "mu": "μ", "pi": "π", "eta": "η"},
-    **{"alpha": "\N{GREEK SMALL LETTER ALPHA}", "sigma": "\N{GREEK SMALL LETTER SIGMA}", "pm": "±", "cdot": "·"},
-    **{"times": "\N{MULTIPLICATION SIGN}", "langle": "⟨", "rangle": "⟩", "sqrt": "√", "ln": "ln", "exp": "exp"},
+    **{
+        "Delta": "Δ",
+        "Sigma": "Σ",
+        "chi": "χ",
+        "nu": "\N{GREEK SMALL LETTER NU}",
+        "mu": "μ",
+        "pi": "π",
+        "eta": "η",
+    },
+    **{
+        "alpha": "\N{GREEK SMALL LETTER ALPHA}",
+        "sigma": "\N{GREEK SMALL LETTER SIGMA}",
+        "pm": "±",
+        "cdot": "·",
+    },
+    **{
+        "times": "\N{MULTIPLICATION SIGN}",
+        "langle": "⟨",
+        "rangle": "⟩",
+        "sqrt": "√",
+        "ln": "ln",
+        "exp": "exp",
+    },
 }
 
 
@@ -186,7 +223,11 @@ def _markup(mathematics: str) -> str:
     while (group := re.search(r"([_^]?)\{([^{}]*)\}|([_^])([^{])", done)) is not None:
         tag = {"_": "sub", "^": "sup"}.get(group[1] or group[3])
         inside = group[4] or group[2]
-        done = done[: group.start()] + (f"<{tag}>{inside}</{tag}>" if tag else f"({inside})") + done[group.end() :]
+        done = (
+            done[: group.start()]
+            + (f"<{tag}>{inside}</{tag}>" if tag else f"({inside})")
+            + done[group.end() :]
+        )
     # An upper and a lower index of one symbol stand above each other.
     done = re.sub(r"<sub>([^<]*)</sub><sup>([^<]*)</sup>", r"<sup>\2</sup><sub>\1</sub>", done)
     stacked = r'<span class="stack"><span>\1</span><span>\2</span></span>'

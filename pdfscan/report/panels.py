@@ -28,7 +28,7 @@ _KNOWN = {
     r"energy": (r"E_\nu", "GeV"),
     r"etabinnumber": (r"\mathrm{rapidity\ bin}", ""),
 }
-#: A variable gets a logarithmic axis if it is positive, spans this factor, and is one of x, Q2, pT, a mass or an energy.
+#: A variable gets a logarithmic axis if it is positive, spans this factor, and is x or has a unit.
 _WIDE = 8.0
 #: A variable with more distinct values than this is continuous, and its panels are ranges with equally many points.
 _MOST_PANELS, _POINTS_IN_A_RANGE, _MOST_RANGES = 42, 25, 12
@@ -40,7 +40,7 @@ _BOSONS, _ON_SHELL = {"W": 80.4, "Z": 91.19}, 0.1
 
 @dataclass(frozen=True)
 class Variable:
-    """A kinematic variable: the ``name`` of its column, its typeset ``symbol``, its ``unit`` and ``values`` (point,)."""
+    """A kinematic variable: the ``name`` of its column, its typeset ``symbol``, and its ``values`` (point,)."""
 
     name: str
     symbol: str
@@ -67,7 +67,10 @@ class Variable:
             for boson, mass in _BOSONS.items():
                 if abs(self.values[points][0] - mass) < _ON_SHELL:
                     return f"${boson}$"
-        written = (f"${end}$" if "^" in end else end.replace("-", "\N{MINUS SIGN}") for end in dict.fromkeys([low, high]))
+        written = (
+            f"${end}$" if "^" in end else end.replace("-", "\N{MINUS SIGN}")
+            for end in dict.fromkeys([low, high])
+        )
         equals = " " if self.name == "etabinnumber" else " = "
         return f"{self.symbol}{equals}{' to '.join(written)} {self.unit}".strip()
 
@@ -84,7 +87,13 @@ def _with_centres(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The finite columns, with the centre of a bin in place of its two edges, and a mass in place of its square."""
     found = {name: values for name, values in columns.items() if np.isfinite(values).all()}
     for name in list(found):
-        for lower, upper in (("_low", "_high"), ("low", "high"), ("_min", "_max"), ("min", "max"), ("1", "2")):
+        for lower, upper in (
+            ("_low", "_high"),
+            ("low", "high"),
+            ("_min", "_max"),
+            ("min", "max"),
+            ("1", "2"),
+        ):
             stem = name.removesuffix(lower)
             if stem not in (name, "x") and name in found and stem + upper in found:
                 found.setdefault(stem, (found.pop(name) + found.pop(stem + upper)) / 2)
@@ -104,7 +113,10 @@ def variables(columns: Mapping[str, np.ndarray]) -> list[Variable]:
             for pattern, (symbol, unit) in _KNOWN.items()
             for name in [name for name in found if re.fullmatch(pattern, name)][:1]
         ]
-    others = [Variable(name, "$x$" if name == "x" else labels.text(name, 25), "", one) for name, one in found.items()]
+    others = [
+        Variable(name, "$x$" if name == "x" else labels.text(name, 25), "", one)
+        for name, one in found.items()
+    ]
     return [one for one in known if one.distinct > 1] or [one for one in others if one.distinct > 1]
 
 
@@ -119,12 +131,16 @@ def _groups(by: Variable) -> list[np.ndarray]:
     return [np.flatnonzero(place == k) for k in np.unique(place)]
 
 
-def _spectra(title: str, points: np.ndarray, along: Variable, rows: list[int]) -> list[tuple[str, np.ndarray]]:
+def _spectra(
+    title: str, points: np.ndarray, along: Variable, rows: list[int]
+) -> list[tuple[str, np.ndarray]]:
     """A panel, or one for each of its spectra if the variable starts anew. Two spectra of W are W+ and then W-."""
     pieces = np.split(points, np.flatnonzero(np.diff(along.values[points]) < 0) + 1)
     if not 1 < len(pieces) <= _MOST_SPECTRA or min(map(len, pieces)) < _LEAST_POINTS:
         return [(title, points)]
-    return [(", ".join(filter(None, [title, f"rows {rows[own[0]]} to {rows[own[-1]]}"])), own) for own in pieces]
+    return [
+        (", ".join(filter(None, [title, f"rows {rows[own[0]]} to {rows[own[-1]]}"])), own) for own in pieces
+    ]
 
 
 def arrange(columns: Mapping[str, np.ndarray], rows: list[int]) -> Panels:

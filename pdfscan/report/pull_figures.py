@@ -73,7 +73,9 @@ def each_set(pulls: Pulls, names: Sequence[str] = ("theory",), before: Pulls | N
     for name, label in short_names(pulls.datasets).items():
         parts = pulls.datasets[name].parts
         for k in range(len(parts) or 1):
-            figures[f"data_{slug(name)}" + f"_part_{k + 1}" * bool(parts)] = partial(data_figure, name, label, k)
+            figures[f"data_{slug(name)}" + f"_part_{k + 1}" * bool(parts)] = partial(
+                data_figure, name, label, k
+            )
         if name in affected:
             figures[f"nuisance_of_{slug(name)}"] = partial(nuisance_figure, name, label)
     return figures

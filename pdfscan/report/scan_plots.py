@@ -55,16 +55,24 @@ def level_of(scan: Scan) -> float:
 def _draw_profile(axes: Axes, scan: Scan) -> None:
     """The total, and its parts. The data sets that stop the scan, or whose chi2 changes most, get a name."""
     profile, curves, short = scan.profile, ProfileCurves(scan), short_names(scan.profile.datasets)
-    axes.plot(curves.x, curves.total(False), color="black", linewidth=2, label=r"total $\Delta\chi^2$", zorder=4)
+    axes.plot(
+        curves.x, curves.total(False), color="black", linewidth=2, label=r"total $\Delta\chi^2$", zorder=4
+    )
     if any(profile.penalty):
-        axes.plot(curves.x, curves.total(True), color="black", linewidth=0.9, label=r"$\Delta\chi^2 + P$", zorder=3)
+        axes.plot(
+            curves.x, curves.total(True), color="black", linewidth=0.9, label=r"$\Delta\chi^2 + P$", zorder=3
+        )
     stopping = [name for end in scan.ends.values() for name in end.constrained_by[:2]]
     by_change = sorted(profile.datasets, key=lambda name: -np.ptp(profile.datasets[name]))
     named = [*dict.fromkeys([*stopping, *by_change])][: len(COLOURS)]
     for rank, name in enumerate(name for name in by_change if name in named):
-        axes.plot(curves.x, curves.through(profile.datasets[name]), linewidth=1.4, label=short[name], **line(rank))
+        axes.plot(
+            curves.x, curves.through(profile.datasets[name]), linewidth=1.4, label=short[name], **line(rank)
+        )
     if others := [curves.through(profile.datasets[name]) for name in by_change if name not in named]:
-        axes.plot(curves.x, np.transpose(others), color=LIGHT_GREY, linewidth=0.8, zorder=1)[0].set_label("other sets")
+        axes.plot(curves.x, np.transpose(others), color=LIGHT_GREY, linewidth=0.8, zorder=1)[0].set_label(
+            "other sets"
+        )
     if any(profile.priors):
         axes.plot(curves.x, curves.through(profile.priors), ":", color="black", linewidth=1, label="priors")
 
@@ -78,10 +86,16 @@ def _draw_intervals(axes: Axes, scan: Scan, level: float) -> None:
     ):
         if name == "scan" or None not in ends:
             at = [last if end is None else end for end, last in zip(ends, reach)]
-            axes.plot([at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4)
+            axes.plot(
+                [at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4
+            )
             for end, x, arrow in zip(ends, at, "<>"):
-                axes.plot(x, height, arrow if end is None else "|", color=colour, markersize=7, markeredgewidth=1.4)
-            axes.annotate(name, (scan.central, height), (0, 4), textcoords="offset points", ha="center", fontsize=10)
+                axes.plot(
+                    x, height, arrow if end is None else "|", color=colour, markersize=7, markeredgewidth=1.4
+                )
+            axes.annotate(
+                name, (scan.central, height), (0, 4), textcoords="offset points", ha="center", fontsize=10
+            )
 
 
 def scan_figure(scan: Scan) -> Figure:
@@ -102,24 +116,29 @@ def scan_figure(scan: Scan) -> Figure:
         notes = [f"{side} end at a bound" for side, end in scan.ends.items() if end.status == "at_limit"]
         axes.set_title("; ".join([labels.interval(scan), *notes]), loc="left", y=1.0)
         title = labels.tolerance(scan.tolerance).replace(", ", "\n")
-        axes.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0), title=title, alignment="left", handlelength=2.6)
+        axes.legend(
+            loc="upper left", bbox_to_anchor=(1.0, 1.0), title=title, alignment="left", handlelength=2.6
+        )
     return figure
 
 
 def removal_figure(study: Removal, tolerance: str) -> Figure:
     """A row for the interval without each data set. An arrow marks an unbounded end, and a cross a failed one."""
     rows, table = study.without, study.table()
-    hessian = [[study.hessian.lower, study.hessian.upper], *[[None, None]] * len(rows)]
-    table = Table([*table.header, *HESSIAN_COLUMNS], [[*row, *more] for row, more in zip(table.rows, hessian)])
+    hessian = [study.hessian.lower, study.hessian.upper]
+    cells = [[*row, *([None, None] if k else hessian)] for k, row in enumerate(table.rows)]
+    table = Table([*table.header, *HESSIAN_COLUMNS], cells)
     with canvas(size=(6.4, 1.0 + 0.2 * len(rows)), table=table) as (figure, (axes,)):
         if np.isfinite(ends := numbers([study.lower.value, study.upper.value])).all():
             axes.axvspan(*ends, color=LIGHT_GREY, alpha=0.7, linewidth=0, label="all data: scan")
-        axes.vlines(numbers(hessian[0]), -1, len(rows), GREY, "--", linewidth=1, label="all data: Hessian")
+        axes.vlines(numbers(hessian), -1, len(rows), GREY, "--", linewidth=1, label="all data: Hessian")
         axes.axvline(study.central, color="black", linewidth=0.6)
         for k, one in enumerate(rows.values()):
             for end, arrow in ((one.lower, "<"), (one.upper, ">")):
                 if end.value is None:
-                    axes.plot(one.central, k, arrow if end.status == "unbounded" else "x", color=RED, markersize=9)
+                    axes.plot(
+                        one.central, k, arrow if end.status == "unbounded" else "x", color=RED, markersize=9
+                    )
                 else:
                     axes.plot([one.central, end.value], [k, k], color=BLUE, marker="|", markevery=[1])
         centres = [one.central for one in rows.values()]

@@ -43,7 +43,15 @@ _WHOLE = {
 #: What the other words become. Those that become nothing only repeat what is usual for such a measurement.
 _WORDS = {
     **{"1JET": "jets", "JETS": "jets", "2JET": "dijets", "TTBAR": r"$t\bar{t}$", "SINGLETOP": "single top"},
-    **{"Z0": "$Z$", "Z0J": "$Z$+jet", "WPWM": "$W$", "W": "$W$", "WP": "$W^+$", "WM": "$W^-$", "DY": "$W$, $Z$"},
+    **{
+        "Z0": "$Z$",
+        "Z0J": "$Z$+jet",
+        "WPWM": "$W$",
+        "W": "$W$",
+        "WP": "$W^+$",
+        "WM": "$W^-$",
+        "DY": "$W$, $Z$",
+    },
     **{"WJ": "$W$+jet", "WCHARM": "$W$+$c$", "PH": "photons", "ASY": "asym.", "ASYMMETRY": "asym."},
     **{"MUON": r"$\mu$", "ELECTRON": "$e$", "DIMUON": r"$\mu\mu$", "DIELECTRON": "$ee$"},
     **{"NU": r"$\nu$", "NB": r"$\bar{\nu}$", "EP": "$e^+p$", "EM": "$e^-p$", "NC": "NC", "CC": "CC"},

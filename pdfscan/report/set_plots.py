@@ -14,7 +14,18 @@ from pdfscan.analysis.results.sets import Candidate
 from pdfscan.report import labels
 from pdfscan.report.labels import symbol, text
 from pdfscan.report.style import (
-    BLUE, COLOURS, GREY, ORANGE, canvas, curve_axis, legend_above, line, ranked_band, ratio_range, value_range, x_axis,
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    canvas,
+    curve_axis,
+    legend_above,
+    line,
+    ranked_band,
+    ratio_range,
+    value_range,
+    x_axis,
 )
 from pdfscan.results import Table
 
@@ -30,9 +41,13 @@ def _stays_off_zero(central: np.ndarray) -> bool:
     return bool((central > 0).mean() > _MOSTLY or (central < 0).mean() > _MOSTLY)
 
 
-def _draw_errors(axes: Axes, x: np.ndarray, bands: Mapping[str, np.ndarray], name: str, relative: bool) -> None:
+def _draw_errors(
+    axes: Axes, x: np.ndarray, bands: Mapping[str, np.ndarray], name: str, relative: bool
+) -> None:
     """Half the width of each band, over its own central value if ``relative``."""
-    widths = [(high - low) / 2 * (100 / np.abs(central) if relative else 1) for central, low, high in bands.values()]
+    widths = [
+        (high - low) / 2 * (100 / np.abs(central) if relative else 1) for central, low, high in bands.values()
+    ]
     for rank, (label, width) in enumerate(zip(bands, widths)):
         axes.plot(x, width, label=label, **line(rank))
     finite = np.concatenate([[0.0], *(width[np.isfinite(width)] for width in widths)])
@@ -63,8 +78,15 @@ def comparison_figure(
     size = (5.0, 3.6) if len(curves.flavours) == 1 else (3.5, 2.6)
     with canvas(len(curves.flavours), size=size, table=table) as (figure, panels):
         for k, (axes, flavour) in enumerate(zip(panels, curves.flavours)):
-            x, typeset, centre = curve_axis(axes, curves), labels.expression(flavour), curves.bands[reference][0, k]
-            bands, relative = {names[name]: own[:, k] for name, own in curves.bands.items()}, _stays_off_zero(centre)
+            x, typeset, centre = (
+                curve_axis(axes, curves),
+                labels.expression(flavour),
+                curves.bands[reference][0, k],
+            )
+            bands, relative = (
+                {names[name]: own[:, k] for name, own in curves.bands.items()},
+                _stays_off_zero(centre),
+            )
             if kind == "error":
                 _draw_errors(axes, x, bands, typeset, relative)
             else:
@@ -83,7 +105,9 @@ def comparison_figure(
                     axes.set_yticks([], minor=True)
                 else:
                     value_range(axes, shown)
-                against = f"{': ratio to' if relative else ' minus'} {text(reference, 20)}" * (kind == "ratio")
+                against = f"{': ratio to' if relative else ' minus'} {text(reference, 20)}" * (
+                    kind == "ratio"
+                )
                 axes.set_ylabel(typeset + against)
             if y_range:
                 axes.set_ylim(y_range)

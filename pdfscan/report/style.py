@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -49,6 +49,9 @@ _STYLE: Any = {
     "xtick.top": True,
     "ytick.right": True,
     "pdf.fonttype": 42,
+    # A user's own settings must not turn a layout on again, which the figures with fixed margins would not survive.
+    "figure.constrained_layout.use": False,
+    "figure.autolayout": False,
 }
 
 
@@ -84,7 +87,9 @@ class _Figure(Figure):
 
 
 @contextmanager
-def sheet(size: tuple[float, float], table: Table | None, layout: str = "none") -> Iterator[Figure]:
+def sheet(
+    size: tuple[float, float], table: Table | None, layout: Literal["constrained"] | None = None
+) -> Iterator[Figure]:
     """An empty figure of ``size`` in inches, to be drawn on in pdfscan's style. ``table`` has its numbers."""
     with _styled():
         figure = _Figure(size, layout=layout)
@@ -113,11 +118,15 @@ def canvas(
 
 def legend_above(figure: Figure, title: str = "", columns: int | None = None, **options: Any) -> None:
     """One legend above all panels, where it hides nothing. It takes the place of a title, and shows ``title``."""
-    entries = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())}
+    entries = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())
+    }
     # At this font size an inch holds some 15 letters, and the symbol before a label is as wide as 8.
     fitting = int(15 * figure.get_figwidth() / (8 + max(map(len, entries), default=0)))
     columns = columns or max(1, min(len(entries), fitting))
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title or None, **options)
+    figure.legend(
+        entries.values(), entries, loc="outside upper center", ncols=columns, title=title or None, **options
+    )
     figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(entries) // columns))
 
 
@@ -142,7 +151,9 @@ def x_axis(axes: Axes, x: Sequence[float] | np.ndarray) -> None:
     # Ticks are taken in this order, as long as their labels keep clear of each other.
     room, ticks = _LABEL_WIDTH * (_stretched(high) - _stretched(low)), dict[float, str]()
     for at, label in candidates.items():
-        if 0.99 * low <= at <= 1.01 * high and all(abs(_stretched(at) - _stretched(one)) > room for one in ticks):
+        if 0.99 * low <= at <= 1.01 * high and all(
+            abs(_stretched(at) - _stretched(one)) > room for one in ticks
+        ):
             ticks[at] = label
     if len(ticks) < 2:
         ticks = {at: f"{at:g}" for at in (low, high)}
@@ -169,7 +180,7 @@ def log_ticks(low: float, high: float, most: int = 6) -> tuple[list[float], list
     powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
     for digits in ((1, 1.5, 2, 3, 4, 5, 6, 8), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)):
         ticks = [at for power in powers for digit in digits if low <= (at := digit * 10.0**power) <= high]
-        if len(ticks) <= most and (high <= 5 * _PLAIN[1] and low >= _PLAIN[0] or digits == (1,)):
+        if len(ticks) <= most and ((high <= 5 * _PLAIN[1] and low >= _PLAIN[0]) or digits == (1,)):
             break
     ticks = ticks[:: -(-len(ticks) // most) or 1] or [low, high]
     plain = _PLAIN[0] <= ticks[0] and ticks[-1] <= 5 * _PLAIN[1]

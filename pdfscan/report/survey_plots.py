@@ -17,8 +17,20 @@ from pdfscan.report.labels import symbol, text
 from pdfscan.report.panels import variables
 from pdfscan.report.set_names import short_names
 from pdfscan.report.style import (
-    BLUE, GREEN, LIGHT_GREY, PURPLE, RED, band, canvas, curve_axis, legend_above, line, log_axis, ranked_band,
-    ratio_range, value_range,
+    BLUE,
+    GREEN,
+    LIGHT_GREY,
+    PURPLE,
+    RED,
+    band,
+    canvas,
+    curve_axis,
+    legend_above,
+    line,
+    log_axis,
+    ranked_band,
+    ratio_range,
+    value_range,
 )
 from pdfscan.results import Table
 
@@ -33,7 +45,9 @@ _SETS_NAMED, _LABELS, _ROWS_WITH_NUMBERS = 10, 30, 16
 def _bands_table(bands: Bands) -> Table:
     """The table of the bands, with further columns for what else is drawn."""
     table, edges = bands.table(), ("central", "lower", "upper")
-    more = {f"{name} {edge}": one for name, own in bands.overlays.items() for edge, one in zip(edges, own)} | bands.ends
+    more = {
+        f"{name} {edge}": one for name, own in bands.overlays.items() for edge, one in zip(edges, own)
+    } | bands.ends
     rows = [[*row, *(float(one.flat[k]) for one in more.values())] for k, row in enumerate(table.rows)]
     return Table([*table.header, *more], rows)
 
@@ -47,7 +61,13 @@ def bands_figure(bands: Bands) -> Figure:
             x, is_ratio = curve_axis(axes, bands), flavour.isidentifier()
             unit = scan[0, k] if is_ratio else 1
             central, far = scan[0, k] / unit, _OFF_SCALE * np.nanmax(np.abs(scan[0, k] / unit), initial=1)
-            band(axes, x, [central, *np.where(unbounded[:, k], [[-far], [far]], scan[1:, k] / unit)], BLUE, "scan")
+            band(
+                axes,
+                x,
+                [central, *np.where(unbounded[:, k], [[-far], [far]], scan[1:, k] / unit)],
+                BLUE,
+                "scan",
+            )
             band(axes, x, [np.nan * x, *hessian[1:, k] / unit], RED, "Hessian", filled=False)
             for (name, curves), colour in zip(bands.overlays.items(), cycle((GREEN, PURPLE))):
                 level = bands.overlays_rescaled_from.get(name)
@@ -99,7 +119,10 @@ def ratio_map_figure(ratios: RatioMap) -> Figure:
 
 def sensitivities_figure(result: Sensitivities) -> Figure:
     """A panel for each flavour and a line for each data set. The most sensitive sets are named, and others grey."""
-    sets, short = sorted(result.datasets.items(), key=lambda item: -np.abs(item[1]).max()), short_names(result.datasets)
+    sets, short = (
+        sorted(result.datasets.items(), key=lambda item: -np.abs(item[1]).max()),
+        short_names(result.datasets),
+    )
     size = (6.0, 3.6) if len(result.flavours) == 1 else (3.5, 2.6)
     with canvas(len(result.flavours), size=size, table=result.table()) as (figure, panels):
         for k, (axes, flavour) in enumerate(zip(panels, result.flavours)):
@@ -109,7 +132,9 @@ def sensitivities_figure(result: Sensitivities) -> Figure:
             for _, values in sets[_SETS_NAMED:]:
                 axes.plot(x, values[k], color=LIGHT_GREY, linewidth=0.8, zorder=1, label="other sets")
             axes.set_ylabel(rf"$\Delta\chi^2$ for {labels.expression(flavour)}")
-        legend_above(figure, f"$L_2$ sensitivity at {labels.where(result)}; {labels.tolerance(result.tolerance)}")
+        legend_above(
+            figure, f"$L_2$ sensitivity at {labels.where(result)}; {labels.tolerance(result.tolerance)}"
+        )
     return figure
 
 
@@ -117,7 +142,10 @@ def correlations_figure(result: Correlations) -> Figure:
     """The matrix of correlation cosines."""
     short, count = short_names(result.names), len(result.labels)
     split = [label.rpartition(" ") for label in result.labels]
-    names = [f"{short[name]} {at}" if name in short else short.get(at, text(name + gap + at, 24)) for name, gap, at in split]
+    names = [
+        f"{short[name]} {at}" if name in short else short.get(at, text(name + gap + at, 24))
+        for name, gap, at in split
+    ]
     side = float(np.clip(2.2 + 0.3 * count, 3.2, 5.8))
     with canvas(size=(side + 1.0, side), table=result.table()) as (figure, (axes,)):
         image = axes.imshow(result.cosines, vmin=-1, vmax=1, cmap="RdBu_r", interpolation="none")
@@ -127,8 +155,13 @@ def correlations_figure(result: Correlations) -> Figure:
         axes.tick_params(length=0)
         axes.set_title(short[result.names[0]] if len(short) == 1 else "")
         for (i, j), value in np.ndenumerate(result.cosines if count <= _ROWS_WITH_NUMBERS else []):
-            colour, written = "white" if abs(value) > 0.6 else "black", f"{value:z.2f}".replace("-", "\N{MINUS SIGN}")
-            axes.text(j, i, written, ha="center", va="center", fontsize=10 if count < 9 else 7.5, color=colour)
+            colour, written = (
+                "white" if abs(value) > 0.6 else "black",
+                f"{value:z.2f}".replace("-", "\N{MINUS SIGN}"),
+            )
+            axes.text(
+                j, i, written, ha="center", va="center", fontsize=10 if count < 9 else 7.5, color=colour
+            )
         figure.colorbar(image, ax=axes, label="correlation cosine", shrink=0.85)
     return figure
 
@@ -170,9 +203,13 @@ def spectra_figure(group: Sequence[Spectrum]) -> Figure:
             if one.data is not None and one.errors is not None:
                 uncorrelated, total = one.errors
                 axes.errorbar(x, one.data, total, fmt="none", color="black", linewidth=0.7)
-                axes.errorbar(x, one.data, uncorrelated, fmt="o", color="black", markersize=3, capsize=2, label=label)
+                axes.errorbar(
+                    x, one.data, uncorrelated, fmt="o", color="black", markersize=3, capsize=2, label=label
+                )
         values, first = group[0].theory[0], group[0]
-        variable_axis(axes, first.variable, np.arange(len(values)) if first.centres is None else first.centres)
+        variable_axis(
+            axes, first.variable, np.arange(len(values)) if first.centres is None else first.centres
+        )
         axes.autoscale(axis="x")
         axes.set_ylabel(short_names([first.name])[first.name])
         if values.min() > 0 and values.max() > 100 * values.min():

@@ -21,12 +21,14 @@ _POINTS, _WORST_SETS, _PANELS, _ROWS = 1500, 3, 6, 60
 
 def _strips(names: Sequence[str], values: np.ndarray, label: str) -> Figure:
     """A row for each of ``names``, with a tick at each of its ``values`` (point, name)."""
-    table = Table(["name", "error"], [[name, value] for name, own in zip(names, values.T.tolist()) for value in own])
+    table = Table(
+        ["name", "error"], [[name, value] for name, own in zip(names, values.T.tolist()) for value in own]
+    )
     with canvas(size=(6.4, 0.6 + 0.2 * len(names)), table=table) as (figure, (axes,)):
         axes.axvline(0, color=GREY, linewidth=0.6)
         rows = np.tile(np.arange(len(names)), len(values))
         axes.plot(values.ravel(), rows, "|", color=BLUE)
-        axes.set_yticks(range(len(names)), list(map(short_names(names).get, names)), fontsize=10)
+        axes.set_yticks(range(len(names)), [short_names(names)[name] for name in names], fontsize=10)
         axes.tick_params(axis="y", length=0)
         axes.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
     return figure
@@ -70,7 +72,9 @@ class ValidationPlots:
         if len(used) and (half := 2.5 * np.percentile(np.abs(used), 99)) > 0:
             axes.set_ylim(-half, half)
         name, is_chi2 = short_names(self._names)[self._names[column]], column < self._chi2_columns
-        axes.set(xlabel=rf"true $\chi^2$: {name}" if is_chi2 else f"true {name}", ylabel="network / truth $-$ 1")
+        axes.set(
+            xlabel=rf"true $\chi^2$: {name}" if is_chi2 else f"true {name}", ylabel="network / truth $-$ 1"
+        )
         axes.locator_params(nbins=5)
         axes.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
 
@@ -79,9 +83,13 @@ class ValidationPlots:
             [self._names[column], label, true, predicted]
             for column in columns
             for label, _, chosen in self._groups
-            for true, predicted in zip(*(own[chosen, column][:_POINTS].tolist() for own in (self._true, self._predicted)))
+            for true, predicted in zip(
+                *(own[chosen, column][:_POINTS].tolist() for own in (self._true, self._predicted))
+            )
         ]
-        with canvas(len(columns), 2, (3.9, 2.6), table=Table(["name", "role", "true", "predicted"], rows)) as (figure, panels):
+        with canvas(
+            len(columns), 2, (3.9, 2.6), table=Table(["name", "role", "true", "predicted"], rows)
+        ) as (figure, panels):
             for axes, column in zip(panels, columns):
                 self._scatter(axes, column)
             legend_above(figure, markerscale=3)

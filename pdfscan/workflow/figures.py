@@ -16,18 +16,17 @@ from pdfscan.workflow.pipeline import Pipeline
 from pdfscan.workflow.stage import STAGES
 
 
-_ENDINGS = (".csv", *FIGURE_ENDINGS)
-
-
 def _is_drawn(folder: Path, name: str) -> bool:
-    return all((folder / f"{name}{ending}").is_file() for ending in _ENDINGS)
+    return all((folder / f"{name}{ending}").is_file() for ending in FIGURE_ENDINGS)
 
 
-def _move_in(scratch: Path, stored: Artifact, name: str) -> None:
+def _move_in(scratch: Path, stored: Artifact) -> None:
     """If the stage itself wrote a table of the figure's name, that has its numbers, and must stay as it is."""
-    for file in (f"{name}{ending}" for ending in _ENDINGS):
-        if not (file.endswith(".csv") and file in stored.manifest["outputs"]):
-            (scratch / file).replace(stored.folder / file)
+    for path in sorted(scratch.iterdir()):
+        if path.suffix == ".csv" and path.name in stored.manifest["outputs"]:
+            path.unlink()
+        else:
+            path.replace(stored.folder / path.name)
 
 
 def _uses_pseudodata(run: Run, stored: Artifact) -> bool:
@@ -48,8 +47,9 @@ def _draw(run: Run, stored: Artifact, wanted: Drawings, again: bool) -> list[str
             try:
                 # Another job may have drawn it while this one waited for its turn.
                 if again or not _is_drawn(stored.folder, name):
-                    save(figure(), scratch / name)
-                    _move_in(scratch, stored, name)
+                    (own := scratch / name).mkdir(exist_ok=True)
+                    save(figure(), own / name)
+                    _move_in(own, stored)
             except Exception as error:
                 faults.append(_fault(stored.folder / f"{name}.png", error))
     return faults
@@ -75,7 +75,9 @@ def draw_figures(pipeline: Pipeline, stage: str, stored: Artifact, again: bool =
     return _draw_missing(pipeline.run, stored, resolve_name(lister)(stored, pipeline.config), again)
 
 
-def draw_data_figures(run: Run, shown: Mapping[str, Artifact], every_set: bool, again: bool = False) -> list[str]:
+def draw_data_figures(
+    run: Run, shown: Mapping[str, Artifact], every_set: bool, again: bool = False
+) -> list[str]:
     """The same for the figures of data against theory, of the versions that the report shows.
 
     They take longer than all others together, so no stage draws them. The report gets those of all sets together, and

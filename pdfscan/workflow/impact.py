@@ -86,12 +86,20 @@ class _Scanned:
     def settings_of(self, dataset: str) -> Any:
         """What defines a data set's chi2, with the hashes of its files. Its weight does not enter that."""
         manifest, place = self.artifacts["sample"].manifest, f"datasets.{dataset}."
-        files = {key.removeprefix(place): value for key, value in manifest["files"].items() if key.startswith(place)}
+        files = {
+            key.removeprefix(place): value
+            for key, value in manifest["files"].items()
+            if key.startswith(place)
+        }
 
         def without_paths(value: Any, key: str) -> Any:
             if isinstance(value, dict | list):
                 items = value.items() if isinstance(value, dict) else enumerate(value)
-                return {k: without_paths(one, f"{key}{k}.") for k, one in items if k not in ("weight", "label") and one}
+                return {
+                    k: without_paths(one, f"{key}{k}.")
+                    for k, one in items
+                    if k not in ("weight", "label") and one
+                }
             return files.get(key.removesuffix("."), value)
 
         return without_paths(manifest["settings"]["datasets"].get(dataset), "")
@@ -136,7 +144,9 @@ def _impact(base: _Scanned, new: _Scanned) -> Impact:
     if base.bands and new.bands and not bands:
         warnings.append("the bands are not compared: their points or tolerances differ")
     datasets, same = base.datasets | new.datasets, [name for name, cause in differences.items() if not cause]
-    changes = {name: DataSetChange(base=base.datasets.get(name), new=new.datasets.get(name)) for name in datasets}
+    changes = {
+        name: DataSetChange(base=base.datasets.get(name), new=new.datasets.get(name)) for name in datasets
+    }
     # The chi2 of a set whose values, errors or theory changed says nothing about its tension with the others.
     alike = {name: one for name, one in changes.items() if base.settings_of(name) == new.settings_of(name)}
     return Impact(

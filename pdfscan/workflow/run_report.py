@@ -50,7 +50,9 @@ def _shown(statuses: Mapping[str, Status]) -> dict[str, Artifact]:
 def draw_all_figures(pipeline: Pipeline, again: bool) -> list[str]:
     """``draw_figures`` for every stage that the page shows, and the figures of every data set."""
     shown = _shown(_statuses(pipeline))
-    faults = [fault for stage, stored in shown.items() for fault in draw_figures(pipeline, stage, stored, again)]
+    faults = [
+        fault for stage, stored in shown.items() for fault in draw_figures(pipeline, stage, stored, again)
+    ]
     return faults + draw_data_figures(pipeline.run, shown, every_set=True, again=again)
 
 

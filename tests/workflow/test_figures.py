@@ -31,13 +31,15 @@ def figures(run):
 
 def test_lost_figures_change_no_state_and_come_back_the_same_without_torch(run_copy):
     before = figures(run_copy)
-    assert {path.parts[-3] for path in before} == {"validate", "lm-scan", "hessian", "meta-combine"}
+    assert {path.parts[-3] for path in before} == {"sample", "validate", "lm-scan", "hessian", "meta-combine"}
     for path in before:
         assert path.name not in json.loads((path.parent / "manifest.json").read_text())["outputs"]
         path.unlink()
     assert set(states(run_copy).values()) == {"current"}
     assert "torch" not in imports("report", SMALL, "--run-dir", run_copy)
-    assert figures(run_copy) == before
+    after = figures(run_copy)
+    assert {path: after[path] for path in before} == before
+    assert all(path.with_suffix(".csv").stat().st_size > 50 for path in after if "sea_and" not in path.name)
 
 
 def test_an_edited_figure_stays_until_all_are_redrawn(run_copy):
@@ -73,7 +75,7 @@ def test_figures_that_release_0_1_0_listed_are_no_damage(tmp_path):
         path.unlink()
     assert set(states(run, config=config).values()) == {"outdated"}
     cli("report", config, "--run-dir", run)
-    assert set(figures(run)) == {path for path in before if "meta-combine" not in path.parts}
+    assert set(figures(run)) >= {path for path in before if "meta-combine" not in path.parts}
 
 
 @pytest.mark.parametrize("command", ["run", "status", "--help"])

@@ -40,7 +40,9 @@ class RatioMapChange(Survey):
             for (i, top), (j, bottom) in product(places, places)
             if i != j
         ]
-        return Table(["numerator", "x1", "denominator", "x2", "relative_uncertainty", "reduction_factor"], rows)
+        return Table(
+            ["numerator", "x1", "denominator", "x2", "relative_uncertainty", "reduction_factor"], rows
+        )
 
 
 class Tension(Result):

@@ -11,7 +11,9 @@ from pdfscan.results import Array, Number, Result, Table, optional
 
 def _cells(values: np.ndarray | None, count: int) -> list[Any]:
     """A column of a table, with None for each number that does not exist."""
-    return [None] * count if values is None else np.where(np.isfinite(values), values, np.array(None)).tolist()
+    return (
+        [None] * count if values is None else np.where(np.isfinite(values), values, np.array(None)).tolist()
+    )
 
 
 class SetPulls(Result):
@@ -89,7 +91,8 @@ class NuisanceParameters(Result):
     def table(self) -> Table:
         numbers = (_cells(column, 0) for column in (self.value, self.error))
         return Table(
-            ["source", "affects", "value", "error"], list(zip(self.source, map("; ".join, self.affects), *numbers))
+            ["source", "affects", "value", "error"],
+            list(zip(self.source, map("; ".join, self.affects), *numbers)),
         )
 
 
@@ -136,7 +139,9 @@ class Pulls(Result):
 
     def with_band(self, lower: np.ndarray, upper: np.ndarray, confidence: float) -> "Pulls":
         """The same with the ends (point,) of the theory's uncertainty, which run through all sets in turn."""
-        ends = np.split(np.array([lower, upper]), np.cumsum([len(one.rows) for one in self.datasets.values()]), 1)
+        ends = np.split(
+            np.array([lower, upper]), np.cumsum([len(one.rows) for one in self.datasets.values()]), 1
+        )
         datasets = {
             name: replace(one, theory_lower=low, theory_upper=high)
             for (name, one), (low, high) in zip(self.datasets.items(), ends)

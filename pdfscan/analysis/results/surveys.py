@@ -11,7 +11,7 @@ from pdfscan.results import Array, Number, Result, Table, optional
 
 
 class Curves(Result):
-    """What some curves are: each of ``flavours`` is an expression in xf, at the values ``x`` and the scale ``q`` in GeV.
+    """Some curves. Each of ``flavours`` is an expression in xf, at the values ``x`` and the scale ``q`` in GeV.
 
     Or each is a parton luminosity at the energy ``sqrt_s``, against the ``mass`` in GeV. The scale is then that mass,
     so ``q`` is None, and ``x`` is mass / sqrt_s.
@@ -81,7 +81,15 @@ class Bands(IntervalGrid):
             for (i, flavour), (j, place) in product(enumerate(self.flavours), enumerate(self.places))
         ]
         return Table(
-            ["flavour", *self.place_columns, *INTERVAL_COLUMNS, *HESSIAN_COLUMNS, "tolerance", *REMARK_COLUMNS], rows
+            [
+                "flavour",
+                *self.place_columns,
+                *INTERVAL_COLUMNS,
+                *HESSIAN_COLUMNS,
+                "tolerance",
+                *REMARK_COLUMNS,
+            ],
+            rows,
         )
 
 

@@ -42,7 +42,9 @@ def _with_parts(points: SetPulls, names: Sequence[str], sizes: Sequence[int]) ->
 def _with_bins(points: SetPulls, theory: Term) -> SetPulls:
     """Pseudo-data, and tables of bare values, have no kinematics but the bins of their processes."""
     terms = theory.operands if isinstance(theory, Combined) and theory.joins else [theory]
-    bins = [(own.variable, own.centres) for one in terms if (own := one.spectrum()) and own.centres is not None]
+    bins = [
+        (own.variable, own.centres) for one in terms if (own := one.spectrum()) and own.centres is not None
+    ]
     sizes = [len(centres) for _, centres in bins]
     if len(bins) < len(terms) or max(points.rows) >= sum(sizes):
         return points
@@ -67,4 +69,6 @@ def _described(config: Config, name: str, points: SetPulls) -> SetPulls:
 def data_against_theory(config: Config, model: FitModel, theory: np.ndarray, t0: np.ndarray) -> Pulls:
     """The shifted data, pulls and nuisance parameters for the predictions ``theory`` and for ``t0``, both (point,)."""
     found = compare(model, theory, t0)
-    return replace(found, datasets={name: _described(config, name, one) for name, one in found.datasets.items()})
+    return replace(
+        found, datasets={name: _described(config, name, one) for name, one in found.datasets.items()}
+    )
