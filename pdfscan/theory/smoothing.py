@@ -21,7 +21,6 @@ from itertools import product
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.optimize import linprog
 
 from pdfscan.errors import InputError
 
@@ -105,6 +104,8 @@ def _median_curve(design: np.ndarray, factors: np.ndarray, used: np.ndarray) -> 
     That minimum is the dual of the linear program max K.d with A^T d = 0 and |d| <= 1, whose Lagrange multipliers are
     the coefficients c.
     """
+    from scipy.optimize import linprog
+
     solved = linprog(-factors[used], A_eq=design[used].T, b_eq=np.zeros(design.shape[1]), bounds=(-1, 1))
     return design @ -solved.eqlin.marginals
 
