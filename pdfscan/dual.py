@@ -8,7 +8,7 @@ Second derivatives are needed only for one weighted sum of the results, sum_n w_
     sum_n w_n d2y_n/da2 = sum_i (sum_n w_n df_n/dx_i) d2x_i/da2 + sum_nij w_n d2f_n/dx_i dx_j (dx_i/da) (dx_j/da)^T.
 
 The first term is the same problem one step earlier, with new weights. The second needs only tangents, which are known.
-So ``Dual.curvature`` goes back through the steps once, where general automatic differentiation would do so once for
+So ``curvature`` goes back through the steps once, where general automatic differentiation would do so once for
 each parameter.
 
 A Dual without tangents only wraps its value. Every formula is thus written once, for use with derivatives or without.
@@ -79,26 +79,8 @@ class Dual:
         return self.tangent
 
     def curvature(self, weight: Tensor) -> Tensor:
-        """sum_n weight_n d2(value_n)/da2. Shapes: weight (row, n) -> (row, par, par).
-
-        The newest Dual is always taken next, so each has received the weights of all its uses before it is visited.
-        """
-        rows, size, _ = self.slope.shape
-        total = weight.new_zeros(rows, size, size)
-        waiting = {self.serial: (self, weight)}
-        while waiting:
-            node, weight = waiting.pop(max(waiting))
-            if node.backward is None:
-                continue
-            weights, share = node.backward(weight)
-            if share is not None:
-                total += share
-            for parent, part in zip(node.parents, weights):
-                part = part.sum_to_size(parent.value.shape)
-                if parent.serial in waiting:
-                    part = part + waiting[parent.serial][1]
-                waiting[parent.serial] = (parent, part)
-        return total
+        """sum_n weight_n d2(value_n)/da2. Shapes: weight (row, n) -> (row, par, par)."""
+        return curvature([self], [weight])
 
     def chain(self, value: Tensor, derivatives: Callable[[], tuple[Tensor, Tensor]]) -> Dual:
         """An elementwise function f of this Dual, given its ``value`` f(x).
@@ -243,6 +225,65 @@ class Dual:
         return self @ self.value.new_ones(self.value.shape[1], 1)
 
 
+class Blockwise(Dual):
+    """Blocks of numbers that each depend on only a few variables, as every shape of a form does on its own.
+
+    The tangent is ``inner`` (row, par, block, variable), the derivatives of those variables, times ``partial``
+    (block, variable, row, n), the derivatives in them. A matrix is applied to ``partial`` alone, which is several
+    times smaller than the tangent. The tangent itself is formed only if something else asks for it.
+    """
+
+    __slots__ = ("_inner", "_partial")
+
+    def __init__(
+        self, value: Tensor, inner: Tensor, partial: Tensor, parents: Sequence[Dual], backward: Backward
+    ) -> None:
+        super().__init__(value, None, parents, backward)
+        self._inner, self._partial = inner, partial
+        del self.tangent
+
+    def __getattr__(self, name: str) -> Tensor:
+        if name != "tangent":
+            raise AttributeError(name)
+        by_block = self._inner.transpose(1, 2) @ self._partial.permute(2, 0, 1, 3)
+        self.tangent = by_block.transpose(1, 2).flatten(2)
+        return self.tangent
+
+    def __matmul__(self, matrix: Tensor) -> Dual:
+        if matrix.ndim > 2:
+            return super().__matmul__(matrix)
+        blocks, variables, rows, size = self._partial.shape
+        partial = torch.bmm(self._partial.flatten(1, 2), matrix.unflatten(0, (blocks, size)))
+        partial = partial.view(blocks * variables, rows, matrix.shape[1]).transpose(0, 1)
+        tangent = torch.bmm(self._inner.flatten(2), partial)
+        return Dual(self.value @ matrix, tangent, [self], lambda weight: ([weight @ matrix.T], None))
+
+
+def curvature(results: Sequence[Dual], weights: Sequence[Tensor]) -> Tensor:
+    """The Hessian (row, par, par) of the sum of all ``results``, each times its ``weights`` (row, n).
+
+    The newest Dual is always taken next, so each has received the weights of all its uses before it is visited.
+    """
+    rows, size, _ = results[0].slope.shape
+    hessian, waiting = weights[0].new_zeros(rows, size, size), dict[int, tuple[Dual, Tensor]]()
+
+    def hand_to(nodes: Sequence[Dual], parts: Sequence[Tensor]) -> None:
+        for node, part in zip(nodes, parts):
+            if part.shape != node.value.shape:
+                part = part.sum_to_size(node.value.shape)
+            waiting[node.serial] = (node, part + waiting[node.serial][1] if node.serial in waiting else part)
+
+    hand_to(results, weights)
+    while waiting:
+        node, weight = waiting.pop(max(waiting))
+        if node.backward is not None:
+            parts, share = node.backward(weight)
+            if share is not None:
+                hessian += share
+            hand_to(node.parents, parts)
+    return hessian
+
+
 def concatenate(parts: Sequence[Dual]) -> Dual:
     """The numbers of all ``parts`` side by side, (row, sum of n)."""
     if len(parts) == 1:
@@ -264,11 +305,11 @@ def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     """
     rows, (size_left, size, size_right) = len(left.value), core.shape
     by_right = (left.value @ core.view(size_left, -1)).view(rows, size, size_right)
-    value = (right.value[:, None] @ by_right.mT)[:, 0]
+    value = torch.bmm(right.value[:, None], by_right.mT)[:, 0]
     if left.tangent is None:
         return Dual(value)
     if left is right:
-        by_left, tangent = by_right.mT, (2 * left.tangent) @ by_right.mT
+        tangent = torch.bmm(2 * left.tangent, by_right.mT)
     else:
         by_left = (right.value @ core.view(-1, size_right).T).view(rows, size_left, size)
         tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
@@ -276,7 +317,8 @@ def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         summed = (weight @ core).transpose(0, 1)
         weights = [
-            (one.value[:, None] @ matrix)[:, 0] for one, matrix in ((right, summed.mT), (left, summed))
+            torch.bmm(one.value[:, None], matrix)[:, 0]
+            for one, matrix in ((right, summed.mT), (left, summed))
         ]
         return weights, symmetrised(left.slope @ summed @ right.slope.mT)
 

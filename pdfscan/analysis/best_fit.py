@@ -21,6 +21,7 @@ from pdfscan.model import FitModel
 from pdfscan.parametrisations.parameters import CANNOT_KEEP
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.qcd import flavours
+from pdfscan.surrogate.expansion import expand
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Density, Function, Observables
@@ -157,7 +158,8 @@ def find_minimum(
     observables = _pool_observables(model)
     for _move in range(_MOVES):
         best, t0, likelihood = _settled_fit(model, points, t0, model.definition == "t0" and fixed_t0 is None)
-        pool = make_pool(likelihood, best, _POOL_REACH, observables)
+        scout = expand(model, best, t0).likelihood(model, t0)
+        pool = make_pool(likelihood, best, _POOL_REACH, observables, scout)
         if not (pool.minima_rise < -_LOWER_MINIMUM).any():
             break
         points = pool.minima[:1]

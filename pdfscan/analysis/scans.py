@@ -140,9 +140,9 @@ def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Toleran
         raise InputError("lm_scan.removal: needs at least two data sets")
     count = len(surface.names)
     weights = surface.weights * np.vstack([np.ones(count), 1 - np.eye(count)[present]])
-    likelihood = surface.final_for(weights)
-    origins, converged = surface.minima(likelihood, surface.best)
-    scanner = Scanner(likelihood, origins, tolerance, surface.guide_for(weights))
+    likelihood, guide = surface.final_for(weights), surface.guide_for(weights)
+    origins, converged = surface.minima(likelihood, surface.best, guide)
+    scanner = Scanner(likelihood, origins, tolerance, guide, local=surface.guide_is_local)
     studies = {}
     for quantity in quantities:
         observables = _scannable(surface, [quantity])

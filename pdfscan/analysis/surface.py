@@ -29,6 +29,8 @@ _FAR_STARTS = 5
 _SAME_CHI2 = 0.1
 #: The fit from the old minimum is kept unless another is lower by this, so that a flat direction stays where it was.
 _WORTH_MOVING = 1e-3
+#: A guide may be wrong about which of two minima is the lower if their chi2 is closer than this.
+_CLOSE_CALL = 2.0
 
 
 class Surface:
@@ -57,6 +59,7 @@ class Surface:
             raise InputError("lm_scan.weights: every data set is removed")
         self._reweighted, self._hessian_step = bool(weights), hessian_step
         self._eigenvectors: dict[Tolerance, Eigenvectors] = {}
+        self._scanners: dict[Tolerance, Scanner] = {}
 
     @property
     def checked(self) -> bool:
@@ -71,8 +74,12 @@ class Surface:
         return self.model.likelihood(self.minimum.t0, weights)
 
     def guide_for(self, weights: np.ndarray) -> Likelihood | None:
-        """The surrogate that leads scans to their ends before the exact likelihood corrects them, if both exist."""
-        return self.surrogate.likelihood(self.model, weights) if self.surrogate and self.checked else None
+        """The surrogate that takes the Newton steps of scans for the exact likelihood, if both exist."""
+        if self.surrogate is None or not self.checked:
+            return None
+        if expansion := self.surrogate.expansion:
+            return expansion.likelihood(self.model, self.surrogate.t0, weights)
+        return self.surrogate.likelihood(self.model, weights)
 
     @cached_property
     def final(self) -> Likelihood:
@@ -80,7 +87,19 @@ class Surface:
 
     @cached_property
     def guide(self) -> Likelihood | None:
-        return self.guide_for(self.weights)
+        return self.guide_for(self.weights) if self.surrogate and self.surrogate.expansion else self.learned
+
+    @cached_property
+    def learned(self) -> Likelihood | None:
+        """The trained networks, if they are not the final likelihood. Near the best fit they beat the expansion."""
+        return (
+            self.surrogate.likelihood(self.model, self.weights) if self.surrogate and self.checked else None
+        )
+
+    @cached_property
+    def guide_is_local(self) -> bool:
+        """Whether the guide fails in the other valleys of chi2, as a network that was trained in one of them does."""
+        return self.guide is None or self.pool is None or not self.pool.is_known_to(self.guide, self.final)
 
     @cached_property
     def pool(self) -> Pool | None:
@@ -91,21 +110,34 @@ class Surface:
         pool = self.minimum.pool
         return replace(pool, minima_rise=torch.zeros_like(pool.minima_rise)) if self._reweighted else pool
 
-    def minima(self, likelihood: Likelihood, start: Tensor) -> tuple[Tensor, Tensor]:
+    def minima(
+        self, likelihood: Likelihood, start: Tensor, guide: Likelihood | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The lowest minimum (variant, par) of each variant of ``likelihood``, and whether its fit converged.
 
         Fits begin at ``start``, and at the pool's minima and far points. The latter find valleys that only
         open when a set is removed: they lie where that set stopped a scan, and have a low chi2 without it.
+        A ``guide`` for the same variants makes these fits, and ``likelihood`` finishes those that may be the lowest.
         """
-        count = len(likelihood.data.points)
+        count, scout = len(likelihood.data.points), likelihood if self.guide_is_local else guide or likelihood
         variants, starts = torch.arange(count), start.expand(1, count, -1)
         if (pool := self.pool) is not None:
-            chi2 = likelihood.chi2(pool.far.repeat_interleave(count, 0), variants.repeat(len(pool.far)))
+            chi2 = scout.chi2(pool.far.repeat_interleave(count, 0), variants.repeat(len(pool.far)))
             height, order = chi2.total.view(len(pool.far), count).sort(0)
             height[1:][height.diff(dim=0) < _SAME_CHI2] = torch.inf
             lowest = order.gather(0, height.argsort(0)[:_FAR_STARTS])
             starts = torch.cat([starts, pool.minima[:, None].expand(-1, count, -1), pool.far[lowest]])
-        found = fit(likelihood, starts.flatten(0, 1), variants.repeat(len(starts)))
+        variant = variants.repeat(len(starts))
+        found = fit(scout, starts.flatten(0, 1), variant)
+        if scout is not likelihood:
+            height, order = found.value.view(-1, count).sort(dim=0, stable=True)
+            wanted = height < height[0] + _CLOSE_CALL
+            wanted[1:] &= height.diff(dim=0) > _WORTH_MOVING
+            # The fit from the old minimum stands for all that have joined it.
+            own = (height - found.value[:count]).abs() <= _WORTH_MOVING
+            rows = (order.where(~own, 0) * count + variants)[wanted]
+            found.converged[:] = False
+            found.put(rows, fit(likelihood, found.parameters[rows], variant[rows]))
         values = torch.where(found.converged, found.value, torch.inf).view(-1, count)
         values[0] -= _WORTH_MOVING
         rows = values.argmin(0) * count + variants
@@ -121,7 +153,7 @@ class Surface:
         else:
             assert self.surrogate is not None and self.surrogate.region is not None
             start = self.surrogate.region.centre
-        parameters, converged = self.minima(self.final, start)
+        parameters, converged = self.minima(self.final, start, self.guide)
         if not converged[0]:
             raise StageError(
                 "no minimum was found for this likelihood; draw the replicas closer to the best fit"
@@ -129,7 +161,13 @@ class Surface:
         return parameters[0]
 
     def scanner(self, tolerance: Tolerance) -> Scanner:
-        return Scanner(self.final, self.best[None], tolerance, self.guide)
+        """For one analysis. What a scanner has prepared is kept for the next, but not what it has found."""
+        if tolerance not in self._scanners:
+            self._scanners[tolerance] = Scanner(
+                self.final, self.best[None], tolerance, self.guide, local=self.guide_is_local
+            )
+        self._scanners[tolerance].lowest = (0.0, self.best)
+        return self._scanners[tolerance]
 
     def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
         """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola.
@@ -138,7 +176,7 @@ class Surface:
         no guide to the curvature here.
         """
         if tolerance not in self._eigenvectors:
-            guide = self.guide if self.surrogate and self.surrogate.region else None
+            guide = self.learned if self.surrogate and self.surrogate.region else None
             self._eigenvectors[tolerance] = eigenvector_sets(
                 guide or self.final, self.final, self.best, tolerance, self._hessian_step
             )

@@ -45,7 +45,7 @@ class BoundedStep:
 
 def times(matrix: Tensor, vector: Tensor) -> Tensor:
     """Each row's matrix times its vector. Shapes: matrix (row, m, n); vector (row, n) -> (row, m)."""
-    return (vector[:, None] @ matrix.mT)[:, 0]
+    return torch.bmm(vector[:, None], matrix.mT)[:, 0]
 
 
 def solve(root: Tensor, vector: Tensor) -> Tensor:
@@ -69,16 +69,19 @@ def _convex_root(curvature: Tensor, metric: Tensor) -> Tensor:
 
 
 def _step_for(
-    active: Tensor, curvature: Tensor, fallback: Tensor, gradient: Tensor, slack: Dual
+    active: Tensor, curvature: Tensor, fallback: Tensor, gradient: Tensor, slack: Tensor, normals: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The solution (row, par) of the module's linear equation for a given active set, and the Cholesky factor."""
-    near = active.any(0).nonzero()[:, 0]
-    normals = slack.slope[:, :, near] * active[:, None, near]
-    walls = normals @ normals.mT
-    root, failed = torch.linalg.cholesky_ex(curvature + walls)
+    if most := int(active.sum(1).max()):
+        # Only a few of the bounds are active, and other ones in each row.
+        is_active, chosen = active.to(slack.dtype).topk(most, sorted=False)
+        normals = normals.gather(2, chosen[:, None].expand(-1, normals.shape[1], -1)) * is_active[:, None]
+        walls = torch.bmm(normals, normals.mT)
+        curvature, gradient = curvature + walls, gradient + times(normals, slack.gather(1, chosen))
+    root, failed = torch.linalg.cholesky_ex(curvature)
     if len(rows := failed.nonzero()[:, 0]):
-        root[rows] = _convex_root(curvature[rows] + walls[rows], fallback[rows] + walls[rows])
-    return -solve(root, gradient + times(normals, slack.value[:, near])), root
+        root[rows] = _convex_root(curvature[rows], fallback[rows] + walls[rows] if most else fallback[rows])
+    return -solve(root, gradient), root
 
 
 def _largest_nearby(values: Tensor) -> Tensor:
@@ -108,12 +111,20 @@ def bounded_step(
 
     Shapes: curvature, fallback (row, par, par); gradient (row, par); slack, active (row, bound).
     """
+    rows, problem = torch.arange(len(active)), [curvature, fallback, gradient, slack.value, slack.slope]
     for sweep in range(_SWEEPS):
-        step, root = _step_for(active, curvature, fallback, gradient, slack)
-        predicted = slack.value + times(slack.slope.mT, step)
+        step, root = _step_for(active, *problem)
+        predicted = problem[3] + times(problem[4].mT, step)
         violated = predicted < 0
         settled = (violated == active).all(1)
-        if sweep == _SWEEPS - 1 or settled.all():
+        if sweep == 0:
+            found = BoundedStep(step, active.clone(), root, settled)
+        else:
+            found.step[rows], found.active[rows] = step, active
+            found.root[rows], found.settled[rows] = root, settled
+        if not len(going := (~settled).nonzero()[:, 0]):
             break
         active = _next_active_set(active, violated, predicted)
-    return BoundedStep(step, active, root, settled)
+        if len(going) < len(rows):
+            rows, active, problem = rows[going], active[going], [one[going] for one in problem]
+    return found

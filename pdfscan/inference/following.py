@@ -13,8 +13,10 @@ from torch import Tensor
 from pdfscan.dual import Dual
 from pdfscan.inference.crossing import ACCURACY, Crossings, Probe, first_crossings
 from pdfscan.inference.lagrange import Level, Scanner
+from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import AT_LIMIT, FAILED, RUNAWAY, UNBOUNDED, Ends, Rays
+from pdfscan.likelihood.chi2 import Chi2
 
 #: The first anchor lies at this share of the expected distance. With the lag of a soft spring, Delta chi2 is then
 #: about 0.4 of the tolerance, which leaves room for the penalty and for a profile that is steeper than a parabola.
@@ -69,8 +71,8 @@ class _Paths:
         self._safe[inside], self._safe_t[inside] = self._latest[inside], self._latest_t[inside]
         self._beyond[outside] = self._latest[outside]
 
-    def _refit(self, t: Tensor, rows: Tensor, rays: Rays) -> tuple[Tensor, Tensor]:
-        """Move the anchors of ``rows`` to ``t``. Returns the new fits, and which have converged.
+    def _refit(self, t: Tensor, rows: Tensor, rays: Rays) -> tuple[Solution, Chi2]:
+        """Move the anchors of ``rows`` to ``t``. Returns the new fits and their Delta chi2.
 
         A fit starts from the latest one, extrapolated if the move is short. If that had not converged, it may be
         anywhere, so a fit at a new anchor starts from the last safe point.
@@ -80,26 +82,29 @@ class _Paths:
         start = last + advance * self._velocity[rows] * (advance.abs() < _SHORT_MOVE * t[:, None])
         start = torch.where((advance != 0) & troubled, self._safe[rows], start)
         far = (advance[:, 0].abs() > _LONG_MOVE * t) | (start == scanner.origins[rays.variant]).all(1)
-        # Any fit on the final likelihood may turn out to be the end, so it is rough only if the whole scan is.
-        may_be_rough = self._level is not scanner.final or scanner.accuracy > ACCURACY
-        found = scanner.pull(self._level, self._observables, rays, t, start, far & may_be_rough)
+        if self._level is scanner.final:
+            # Any of these fits may turn out to be the end, so it is rough only if the whole scan is.
+            rough = far & (scanner.accuracy > ACCURACY)
+            found, change = scanner.settle(self._observables, rays, t, start, rough)
+        else:
+            found = scanner.pull(self._level, self._observables, rays, t, start, far)
+            change = scanner.change(self._level, found.parameters, rays.variant)
         secant = (found.parameters - last) / advance
         smooth = (secant.norm(dim=1) * t < _WILDEST_SECANT)[:, None] & ~troubled
         self._velocity[rows] = torch.where(smooth, secant, 0)
         self._latest[rows], self._latest_t[rows], self._troubled[rows] = found.parameters, t, ~found.converged
-        return found.parameters, found.converged
+        return found, change
 
     def probe(self, t: Tensor, rows: Tensor, was_inside: Tensor) -> Probe:
         """What the root finder asks for: Delta chi2 of ``rows`` at ``t``, and how far the next move may go."""
         self._remember(rows[was_inside], rows[~was_inside])
         rays = self._rays.take(rows)
-        parameters, converged = self._refit(t, rows, rays)
-        moved = rays.displacement(self._scanner.values(self._observables, parameters, rays.which))
+        found, change = self._refit(t, rows, rays)
+        moved = rays.displacement(self._scanner.values(self._observables, found.parameters, rays.which))
         lag = t - (rays.whitened(Dual(moved)).value * rays.direction).sum(1)
         stride = torch.minimum(_LONGEST_MOVE * t, _LONGEST_STRIDE / rays.unit)
         stride = stride + _LAG_ALLOWANCE * lag.nan_to_num(0).clamp_min(0)
-        change = self._scanner.change(self._level, parameters, rays.variant)
-        return Probe(change, converged, moved.abs().amax(1) > np.log(RUNAWAY), t + stride)
+        return Probe(change, found.converged, moved.abs().amax(1) > np.log(RUNAWAY), t + stride)
 
     def follow(self, bend: Tensor | None) -> tuple[Crossings, Tensor, Tensor]:
         """Go to the tolerance. ``bend`` is that of the same paths on an earlier level, if there was one.
@@ -117,6 +122,8 @@ class _Paths:
         parameters, lost = self._latest, ~found.resolved
         parameters[lost], found.bend[lost] = self._safe[lost], 0
         found.t[lost] = torch.where(self._safe_t > 0, self._safe_t, _FALLBACK_ANCHOR * first_t)[lost]
+        if lost.any():
+            found.change[lost] = scanner.change(self._level, parameters[lost], self._rays.variant[lost])
         # chi2 is at a minimum in a fit but P is not, so P jitters with the fit's imprecision. A leap between two
         # fits that are one point is such jitter, and counts as a crossing.
         jitter = found.jumped & (scanner.distance(self._safe, self._beyond) < _SAME_POINT)
@@ -162,15 +169,17 @@ def cross(
     """Where one valley reaches the tolerance on each ray, and whether (row,) the observable ran to zero instead.
 
     The valley is that of the minimum, and is followed on the surrogate first. With a ``start`` (t, parameters), it
-    is the valley of those fits, and is followed on the final likelihood alone. A path that leaps over the tolerance
-    comes back as failed with ``jump`` set, for ``valleys.py`` to settle.
+    is the valley of those fits, which a local surrogate does not know. A path that leaps over the tolerance comes
+    back as failed with ``jump`` set, for ``valleys.py`` to settle.
     """
     t, parameters = start or (_first_anchors(scanner, rays), scanner.origins[rays.variant])
-    bend = None
-    for level in [scanner.guide, scanner.final] if scanner.surrogate and not start else [scanner.final]:
+    bend, first = None, scanner.scout if start else scanner.guide
+    for level in [scanner.final] if first is scanner.final else [first, scanner.final]:
         found, parameters, rival = _Paths(scanner, level, observables, rays, t, parameters).follow(bend)
         t, bend = found.t, found.bend
-    ends = replace(scanner.describe(observables, rays, t, parameters), rival=rival, jump=found.jumped)
+    ends = replace(
+        scanner.describe(observables, rays, t, parameters, found.change), rival=rival, jump=found.jumped
+    )
     growth = rays.growth(ends.values)
     _set_status(scanner, observables, rays, ends, found, growth)
     return ends, found.runaway & (growth < 0)

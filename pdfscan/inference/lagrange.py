@@ -16,6 +16,7 @@ valley, ``valleys.py`` changes to lower ones, and ``intervals.py`` does both.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ from torch import Tensor
 from pdfscan.dual import Dual
 from pdfscan.inference.active_set import solve
 from pdfscan.inference.crossing import ACCURACY
-from pdfscan.inference.minimise import GiveUp, Solution, local_curvature, minimise
+from pdfscan.inference.minimise import GiveUp, Solution, fit, local_curvature, minimise
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import OK, RUNAWAY, SOFT, Ends, Rays, choose_scale, choose_whitening
 from pdfscan.likelihood.chi2 import Chi2
@@ -39,8 +40,17 @@ _ROUGH = 30.0
 #: Two fits lie in one valley if their ``Scanner.distance`` is below this. A fit that stops ``PRECISION`` above its
 #: minimum can be off by sqrt(PRECISION) = 0.014, so this is about twice what two fits of one minimum can differ by.
 _SAME_VALLEY = 0.06
+#: A fit on the surrogate stands if the final likelihood agrees with it there to this share of the tolerance T, in
+#: total and for every set. An error e that has grown like the cube of the distance leaves the fit (3 e / 2)^2 / T
+#: above the true minimum, which is a quarter of ``PRECISION``.
+_AGREEMENT = 5e-3
 #: A surrogate that is off by less than this share of the tolerance has still led a fit close to its goal.
-STILL_A_GUIDE = 0.1
+_STILL_A_GUIDE = 0.25
+#: The priors are tested by making them this many times wider, which leaves them a ninth of their chi2.
+LOOSER = 3.0
+#: For that test it matters only on which side of the tolerance a fit lies, so this share of it is accurate enough.
+#: The minimum, from which Delta chi2 is counted, is found to the second number in chi2.
+_LOOSE_ACCURACY, _LOOSE_MINIMUM_PRECISION = 1e-2, 1e-3
 #: The Newton steps for one position of the anchor. The root finder lets a fit that needs more go on, or retreats.
 _ITERATIONS = 15
 
@@ -59,7 +69,8 @@ class Level:
 class Scanner:
     """Constrained fits of ``likelihood`` around ``origins`` (variant, par), the minimum of each of its variants.
 
-    If there is a ``surrogate``, it finds each end first, and ``likelihood`` then corrects it. Ends are found to
+    If there is a ``surrogate``, it takes the Newton steps, and ``likelihood`` checks and corrects each result. One
+    that is ``local`` holds only in the valley of the best fit, and is not used to look for others. Ends are found to
     the share ``accuracy`` of the tolerance, in at most so many ``moves`` of the anchor.
     """
 
@@ -71,6 +82,7 @@ class Scanner:
         surrogate: Likelihood | None = None,
         accuracy: float = ACCURACY,
         moves: int = 40,
+        local: bool = False,
     ) -> None:
         self.surrogate, self.origins, self.tolerance = surrogate, origins, tolerance
         self.accuracy, self.moves = accuracy, moves
@@ -79,6 +91,8 @@ class Scanner:
         #: if there is no surrogate.
         self.final = Level(likelihood, likelihood.chi2(origins, variants))
         self.guide = Level(surrogate, surrogate.chi2(origins, variants)) if surrogate else self.final
+        #: The one that fits use in any valley.
+        self.scout = self.final if local else self.guide
         #: The number of points of each data set, (variant, set).
         self.points = likelihood.points(variants).expand(len(origins), -1)
         self._roots = torch.linalg.cholesky(local_curvature(self.guide.likelihood, origins, variants))
@@ -87,6 +101,15 @@ class Scanner:
         #: The lowest Delta chi2 seen on the final likelihood, and its parameters. If that is negative, a scan has
         #: passed below the supposed best fit.
         self.lowest: tuple[float, Tensor] = (0.0, origins[0])
+
+    @cached_property
+    def loosened(self) -> "Scanner":
+        """The same with priors that are ``LOOSER`` times wider, around the minima that it then has."""
+        final, scout = (replace(one.likelihood, prior_scale=LOOSER) for one in (self.final, self.scout))
+        variants = torch.arange(len(self.origins))
+        minima = fit(scout, self.origins, variants, _LOOSE_MINIMUM_PRECISION).parameters
+        surrogate = None if self.scout is self.final else scout
+        return Scanner(final, minima, self.tolerance, surrogate, _LOOSE_ACCURACY)
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         """The largest difference in any parameter between fits (..., par), in units of its ``reach``."""
@@ -154,34 +177,38 @@ class Scanner:
         precision = self.tolerance.delta_chi2 * (share + max(_ROUGH * PRECISION - share, 0) * rough)
         return minimise(objective, start, precision, iterations, give_up)
 
-    def pull_within_valley(
-        self, observables: ObservableSet, rays: Rays, t: Tensor, start: Tensor, iterations: int
-    ) -> Solution:
-        """Like ``pull`` on the final likelihood, but with the surrogate doing the work wherever it is right.
+    def settle(
+        self,
+        observables: ObservableSet,
+        rays: Rays,
+        t: Tensor,
+        start: Tensor,
+        rough: Tensor | bool = False,
+        iterations: int = _ITERATIONS,
+    ) -> tuple[Solution, Chi2]:
+        """A ``pull`` on the final likelihood in which the scout takes the steps, and Delta chi2 (row,) there."""
+        found = self.pull(self.scout, observables, rays, t, start, rough, iterations)
+        return found, self.confirm(observables, rays, t, start, found)
 
-        The surrogate's fit is accepted if it agrees with the final likelihood at the start and at the result.
-        Otherwise the fit is repeated on the final one. What lies between the two points is not checked, so this
-        must not be used to look for other valleys.
+    def confirm(
+        self, observables: ObservableSet, rays: Rays, t: Tensor, start: Tensor, found: Solution
+    ) -> Chi2:
+        """Turn the scout's fits from ``start`` into fits of the final likelihood, in place. Returns their Delta chi2.
+
+        Where the two disagree, the fit goes on with the final likelihood: from where it is, or from its ``start``
+        if the scout may have led it astray.
         """
-        found = self.pull(self.guide, observables, rays, t, start, iterations=iterations)
-        if not self.surrogate:
-            return found
-        at_start, at_end = (self.surrogate_error(at, rays.variant) for at in (start, found.parameters))
-        found.value.add_(at_end.total + (self.final.best - self.guide.best)[rays.variant].total)
-        before, after = (error.largest() / self.tolerance.delta_chi2 for error in (at_start, at_end))
-        guided = before.maximum(after) < STILL_A_GUIDE
-        if len(rows := (~(guided & (after < self.accuracy))).nonzero()[:, 0]):
-            start = torch.where(guided[:, None], found.parameters, start)[rows]
-            again = self.pull(self.final, observables, rays.take(rows), t[rows], start, iterations=iterations)
-            found.parameters[rows], found.value[rows] = again.parameters, again.value
-            found.converged[rows] = again.converged
-        return found
-
-    def with_spring(self, rays: Rays, points: Ends) -> Tensor:
-        """chi2 plus the spring (row,) at ``points``: the value that a ``pull`` on the final likelihood has to beat."""
-        stretch = rays.coordinates(Dual(points.values)).value - points.t[:, None] * rays.direction
-        chi2 = self.final.best[rays.variant].total + points.change.total
-        return chi2 + rays.stiffness**2 * stretch.square().sum(1)
+        change = self.change(self.final, found.parameters, rays.variant)
+        if self.scout is self.final:
+            return change
+        error = change - self.change(self.scout, found.parameters, rays.variant)
+        found.value.add_(error.total + (self.final.best - self.scout.best)[rays.variant].total)
+        share = error.largest() / self.tolerance.delta_chi2
+        if len(rows := (~(share < _AGREEMENT)).nonzero()[:, 0]):
+            start = torch.where(share[:, None] < _STILL_A_GUIDE, found.parameters, start)[rows]
+            found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start))
+            change[rows] = self.change(self.final, found.parameters[rows], rays.variant[rows])
+        return change
 
     def change(self, level: Level, parameters: Tensor, variant: Tensor) -> Chi2:
         """Delta chi2 (row,) from the minimum of each row's ``variant``. This also keeps ``lowest`` up to date."""
@@ -192,17 +219,23 @@ class Scanner:
                 self.lowest = (float(lowest), parameters[row].clone())
         return change
 
-    def surrogate_error(self, parameters: Tensor, variant: Tensor) -> Chi2:
-        """Delta chi2 (row,) of the final likelihood, less that of the surrogate."""
-        return self.change(self.final, parameters, variant) - self.change(self.guide, parameters, variant)
-
     def measure(self, change: Chi2, variant: Tensor) -> Tensor:
         """What is compared with the tolerance, such as Delta chi2 + P, for a ``change`` of the final likelihood."""
         return self.tolerance.measure(self.final.best[variant], change, self.points[variant])
 
-    def describe(self, observables: ObservableSet, rays: Rays, t: Tensor, parameters: Tensor) -> Ends:
-        """Evaluate fits (row, par) on the final likelihood. They get the status ``ok``, no rival and no jump."""
-        change = self.change(self.final, parameters, rays.variant)
+    def describe(
+        self,
+        observables: ObservableSet,
+        rays: Rays,
+        t: Tensor,
+        parameters: Tensor,
+        change: Chi2 | None = None,
+    ) -> Ends:
+        """Fits (row, par) with the status ``ok``, no rival and no jump.
+
+        ``change`` is their Delta chi2 on the final likelihood, if that is known already.
+        """
+        change = change or self.change(self.final, parameters, rays.variant)
         penalty = self.tolerance.penalty(self.final.best[rays.variant], change, self.points[rays.variant])
         values, status = self.values(observables, parameters, rays.which), indices([OK] * len(t))
         return Ends(t, parameters, values, change, penalty, status, parameters.clone(), status != OK)

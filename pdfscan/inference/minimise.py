@@ -5,7 +5,8 @@ Every row of a batch is a fit of its own, with its own damping, and leaves the b
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,8 +26,21 @@ _ROWS_AT_ONCE = 64
 _STUCK = 1e9
 
 
+class Rows:
+    """A dataclass of tensors that share their first axis."""
+
+    def take(self, rows: Tensor) -> Self:
+        """A copy of some ``rows``, given as indices or as a mask."""
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))  # type: ignore[arg-type]
+
+    def put(self, rows: Tensor, other: Self) -> None:
+        """Overwrite the ``rows`` in place with ``other``."""
+        for field in fields(self):  # type: ignore[arg-type]
+            getattr(self, field.name)[rows] = getattr(other, field.name)
+
+
 @dataclass(frozen=True)
-class Solution:
+class Solution(Rows):
     """The last ``parameters`` (row, par) of each fit, its objective ``value`` (row,), and whether it ``converged``."""
 
     parameters: Tensor

@@ -17,10 +17,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual, concatenate
+from pdfscan.dual import Dual, concatenate, curvature
 from pdfscan.inference.active_set import bounded_step, solve, times
 from pdfscan.likelihood.total import Terms
-from pdfscan.tensors import eye
 
 #: Maps parameters (row, par), and the positions (row,) of those rows in the whole batch, to the terms of f.
 Objective = Callable[[Dual, Tensor], Terms]
@@ -68,15 +67,14 @@ class Iteration:
 class _Linearised:
     """The objective around the current parameters.
 
-    ``terms`` holds the residuals, the slack and the offset side by side, with their derivatives. ``jacobian``
-    (row, par, residual) is J = dr/da, ``gradient`` is J r + (dc/da) / 2, and ``gauss_newton`` is J J^T + damping.
+    The slope (row, par, residual) of the ``residuals`` is J = dr/da, ``gradient`` is J r + (dc/da) / 2, and
+    ``gauss_newton`` is J J^T + damping.
     """
 
     value: Tensor
-    residuals: Tensor
+    residuals: Dual
     slack: Dual
-    terms: Dual
-    jacobian: Tensor
+    offsets: list[Dual]
     gradient: Tensor
     gauss_newton: Tensor
 
@@ -123,13 +121,13 @@ def _evaluate(terms: Terms) -> tuple[Tensor, Tensor, Tensor]:
 
 def _linearise(terms: Terms, damping: Tensor) -> _Linearised:
     """Collect the first derivatives of ``terms``. Gradients and Hessians are halved, as f is a sum of squares."""
-    value, residuals, _ = _evaluate(terms)
-    offsets = [] if terms.offset is None else [terms.offset]
-    everything = concatenate([*terms.residuals, terms.slack, *offsets])
-    jacobian = everything.slope[:, :, : residuals.shape[1]]
-    gradient = times(jacobian, residuals) + sum(offset.slope[:, :, 0] / 2 for offset in offsets)
-    gauss_newton = jacobian @ jacobian.mT + (damping[:, None, None] + RIDGE) * eye(jacobian.shape[1])
-    return _Linearised(value, residuals, terms.slack, everything, jacobian, gradient, gauss_newton)
+    residuals, offsets = concatenate(terms.residuals), [] if terms.offset is None else [terms.offset]
+    gradient = times(residuals.slope, residuals.value)
+    for offset in offsets:
+        gradient += offset.slope[:, :, 0] / 2
+    gauss_newton = torch.bmm(residuals.slope, residuals.slope.mT)
+    gauss_newton.diagonal(dim1=1, dim2=2).add_(damping[:, None] + RIDGE)
+    return _Linearised(_evaluate(terms)[0], residuals, terms.slack, offsets, gradient, gauss_newton)
 
 
 def _second_derivatives(here: _Linearised, step: Tensor, active: Tensor) -> Tensor:
@@ -141,20 +139,19 @@ def _second_derivatives(here: _Linearised, step: Tensor, active: Tensor) -> Tens
     step will remove, and its curvature would swamp that of the data.
     """
     step = step * (_LONGEST_STEP / step.abs().amax(1, keepdim=True)).clamp_max(1)
-    weights = here.terms.value + times(here.terms.slope.mT, step)
-    bounds = slice(here.residuals.shape[1], here.residuals.shape[1] + active.shape[1])
-    weights[:, bounds] = weights[:, bounds].clamp_max(0) * active
+    residuals, slack = (one.value + times(one.slope.mT, step) for one in (here.residuals, here.slack))
     # The offset is not squared, so half its Hessian enters whatever its value.
-    weights[:, bounds.stop :] = 0.5
-    return here.terms.curvature(weights)
+    halves = [torch.full_like(offset.value, 0.5) for offset in here.offsets]
+    weights = [residuals, slack.clamp_max(0) * active, *halves]
+    return curvature([here.residuals, here.slack, *here.offsets], weights)
 
 
 def _propose(here: _Linearised) -> _Proposal:
     """A Gauss-Newton step, which gives the weights of the second derivatives, and then the Newton step."""
     gauss_newton = here.gauss_newton
     first = bounded_step(gauss_newton, gauss_newton, here.gradient, here.slack, here.slack.value < 0)
-    curvature = gauss_newton + _second_derivatives(here, first.step, first.active)
-    full = bounded_step(curvature, gauss_newton, here.gradient, here.slack, first.active)
+    hessian = gauss_newton + _second_derivatives(here, first.step, first.active)
+    full = bounded_step(hessian, gauss_newton, here.gradient, here.slack, first.active)
     promise = times(full.root.mT, full.step).square().sum(1)
     stiffness = promise / full.step.square().sum(1).clamp_min(_TINY)
     longest = (_LONGEST_STEP / full.step.abs().amax(1)).clamp_max(1)
@@ -172,10 +169,10 @@ def _correction(
     """
     # A slice avoids copying the Jacobian when all rows go on.
     own = slice(None) if len(rows) == len(proposal.step) else rows
-    missed = residuals - here.residuals[own] - times(here.jacobian[own].mT, straight)
-    force = times(here.jacobian[own], missed)
-    missed = slack - here.slack.value[own] - times(here.slack.slope[own].mT, straight)
-    force += times(here.slack.slope[own], proposal.active[own] * missed)
+    jacobian, normals = here.residuals.slope[own], here.slack.slope[own]
+    force = times(jacobian, residuals - here.residuals.value[own] - times(jacobian.mT, straight))
+    missed = slack - here.slack.value[own] - times(normals.mT, straight)
+    force += times(normals, proposal.active[own] * missed)
     return solve(proposal.root[own], force).nan_to_num(0, 0, 0)
 
 
@@ -238,8 +235,8 @@ def _next_damping(damping: Tensor, proposal: _Proposal, search: _Search, improve
     stiffness, small = proposal.stiffness, search.small
     share = torch.where(improved, search.share, _AFTER_FAILURE * proposal.longest)
     eased = torch.where(small, 0.0, torch.maximum(damping - _EASING * stiffness, _LEAST_KEPT * damping))
-    curvature = torch.minimum(stiffness.nan_to_num(1.0), _DAMPING_GROWTH * damping + _FIRST_DAMPING)
-    return torch.where((share == 1) | small, eased, damping + curvature * (1 / share - 1))
+    counted = torch.minimum(stiffness.nan_to_num(1.0), _DAMPING_GROWTH * damping + _FIRST_DAMPING)
+    return torch.where((share == 1) | small, eased, damping + counted * (1 / share - 1))
 
 
 def iterate(

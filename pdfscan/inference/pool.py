@@ -45,6 +45,9 @@ _RELEASED, _MOST_MINIMA = 40, 4
 _RELEASE_PRECISION, _RELEASE_ITERATIONS = 1e-4, 30
 #: The Delta chi2 of a far point counts as at least this share of the tolerance, so that every guess is positive.
 _LEAST_RISE = 1e-3
+#: A surrogate may look for valleys if, at this share of the far points, its Delta chi2 is off by less than the second
+#: share of their typical one.
+_MOST_POINTS, _SCOUT_ERROR = 0.9, 0.02
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,12 @@ class Pool:
     minima: Tensor
     minima_rise: Tensor
 
+    def is_known_to(self, surrogate: Likelihood, likelihood: Likelihood) -> bool:
+        """Whether ``surrogate`` is close enough to ``likelihood`` in all valleys to search them in its place."""
+        error = surrogate.chi2(self.far).total - likelihood.chi2(self.far).total
+        error = (error - error[0]).abs().nan_to_num(torch.inf)
+        return bool((error <= _SCOUT_ERROR * self.far_rise.median()).double().mean() >= _MOST_POINTS)
+
     def _guesses_from_minima(
         self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
     ) -> Tensor:
@@ -72,7 +81,7 @@ class Pool:
         if len(scanner.origins) > 1 or not len(self.minima):
             return zeros(len(ends.t), len(self.minima)) - torch.inf
         points, goal = torch.cat([scanner.origins, self.minima]), rays.coordinates(Dual(ends.values)).value
-        roots = torch.linalg.cholesky_ex(local_curvature(scanner.final.likelihood, points)).L
+        roots = torch.linalg.cholesky_ex(local_curvature(scanner.scout.likelihood, points)).L
         at = observables(scanner.form.at(Dual.variables(points)))
         parabolas = []
         for value, slope, root in zip(at.value, at.slope, roots):
@@ -160,13 +169,11 @@ def _beyond_ridges(scanner: Scanner, far: Tensor, rise: Tensor) -> Tensor:
     return far[(halfway / rise).nan_to_num(torch.inf).argsort(descending=True)[:_RELEASED]]
 
 
-def _other_minima(scanner: Scanner, starts: Tensor) -> tuple[Tensor, Tensor]:
+def _other_minima(scanner: Scanner, likelihood: Likelihood, starts: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct minima within the tolerance that fits from ``starts`` reach, lowest first, and their Delta chi2."""
     level = scanner.tolerance.delta_chi2
-    found = fit(
-        scanner.final.likelihood, starts, precision=_RELEASE_PRECISION * level, iterations=_RELEASE_ITERATIONS
-    )
-    height, kept = found.value - scanner.final.best[0].total, list[int]()
+    found = fit(likelihood, starts, precision=_RELEASE_PRECISION * level, iterations=_RELEASE_ITERATIONS)
+    height, kept = found.value - likelihood.chi2(scanner.origins).total, list[int]()
     for row in height.argsort().tolist():
         known = torch.cat([scanner.origins, found.parameters[kept]])
         if found.converged[row] and height[row] < level and scanner.apart(found.parameters[row], known).all():
@@ -175,13 +182,27 @@ def _other_minima(scanner: Scanner, starts: Tensor) -> tuple[Tensor, Tensor]:
     return found.parameters[kept], height[kept]
 
 
-def make_pool(likelihood: Likelihood, best: Tensor, delta_chi2: float, observables: ObservableSet) -> Pool:
+def make_pool(
+    likelihood: Likelihood,
+    best: Tensor,
+    delta_chi2: float,
+    observables: ObservableSet,
+    surrogate: Likelihood | None = None,
+) -> Pool:
     """The pool around the fit ``best`` (par,), from scans of ``observables`` to about ``delta_chi2``.
 
-    One of its minima may turn out to be lower than ``best``. Its ``minima_rise`` is then negative.
+    A ``surrogate`` does the scans, unless it proves to be wrong at their ends. The minima and all heights are those
+    of ``likelihood``. One of the minima may turn out to be lower than ``best``. Its ``minima_rise`` is then negative.
     """
     # A fixed tolerance has no penalty, so its confidence level plays no part.
-    scanner = Scanner(likelihood, best[None], Tolerance("fixed", delta_chi2, 90), None, _ACCURACY, _MOVES)
+    tolerance, scout = Tolerance("fixed", delta_chi2, 90), surrogate or likelihood
+    scanner = Scanner(scout, best[None], tolerance, None, _ACCURACY, _MOVES)
     far, rise = _far_points(scanner, observables)
-    minima, heights = _other_minima(scanner, _beyond_ridges(scanner, far, rise))
+    starts = _beyond_ridges(scanner, far, rise)
+    if surrogate:
+        if not Pool(far, rise, far[:0], rise[:0]).is_known_to(surrogate, likelihood):
+            return make_pool(likelihood, best, delta_chi2, observables)
+        starts, exact = _other_minima(scanner, surrogate, starts)[0], likelihood.chi2(far).total
+        rise = exact - exact[0]
+    minima, heights = _other_minima(scanner, likelihood, starts) if len(starts) else (far[:0], rise[:0])
     return Pool(far, rise.clamp_min(_LEAST_RISE * delta_chi2), minima, heights)

@@ -5,68 +5,51 @@ end would move if all priors were wider. A second scan would tell, but we need o
 a little beyond the end, and one a little inside it, give that at a fraction of the cost.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from pdfscan.inference.lagrange import Scanner
-from pdfscan.inference.minimise import fit
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
+from pdfscan.inference.races import Results, Starts, lowest_of_each, race
 from pdfscan.inference.rays import Ends, Rays
 
-#: The priors are tested by making them this many times wider, which leaves them a ninth of their chi2.
-LOOSER = 3.0
-#: An end depends on the priors if that moves it by this share of the interval. If neither end does, the width of
-#: the interval changes by less than 10%.
+#: An end depends on the priors if looser ones move it by this share of the interval. If neither end does, the width
+#: of the interval changes by less than 10%.
 PRIOR_SHIFT = 0.05
-#: It matters only on which side of the tolerance a fit lies, so this share of the tolerance is accurate enough.
-_ACCURACY = 1e-2
-#: The Newton steps of each fit. It cannot be resumed as in a scan, so it gets twice as many as there.
-_ITERATIONS = 30
-#: The precision in chi2 of the minimum with looser priors, from which Delta chi2 is counted.
-_MINIMUM_PRECISION = 1e-3
+#: A valley is tried inside an end if beyond the end it lies less than this share of the tolerance above the lowest.
+#: Between those two places, the profile itself rises by only 0.4 of the tolerance.
+_COMPETITIVE = 0.2
+#: The final likelihood decides wherever the scout puts a fit within this share of the tolerance of it.
+_CLOSE_CALL = 0.05
 
 
-def with_looser_priors(scanner: Scanner) -> Scanner:
-    """The same scanner with priors that are ``LOOSER`` times wider, around the minima that it then has."""
-    loose = replace(scanner.final.likelihood, prior_scale=LOOSER)
-    surrogate = scanner.surrogate and replace(scanner.surrogate, prior_scale=LOOSER)
-    minima = fit(
-        loose, scanner.origins, torch.arange(len(scanner.origins)), precision=_MINIMUM_PRECISION
-    ).parameters
-    return Scanner(loose, minima, scanner.tolerance, surrogate, _ACCURACY)
-
-
-def _inside(
-    loose: Scanner,
-    observables: ObservableSet,
-    rays: Rays,
-    ends: Ends,
-    values: Tensor,
-    others: Sequence[Tensor],
-) -> Tensor:
-    """Whether (row,) the profile of ``loose`` is within the tolerance where the observables have ``values`` (row, k).
-
-    The fits start from ``ends``. Each of ``others`` (row, par) lies in another valley, which is tried too, and
-    the lowest fit counts.
-    """
-    pinned, t = rays.pinned_through(values)
-    own = loose.pull_within_valley(observables, pinned, t, ends.parameters, _ITERATIONS)
-    parameters, least = own.parameters, own.value
-    for start in others:
-        if len(rows := loose.apart(start, ends.parameters).nonzero()[:, 0]):
-            other = loose.pull(
-                loose.final, observables, pinned.take(rows), t[rows], start[rows], iterations=_ITERATIONS
-            )
-            lower = other.value < least[rows]
-            parameters[rows[lower]], least[rows[lower]] = other.parameters[lower], other.value[lower]
-    points = loose.describe(observables, pinned, t, parameters)
+def _inside(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, found: Results) -> Tensor:
+    """Whether (race,) the lowest fit of each race is within the tolerance."""
+    best, level = lowest_of_each(found.race, found.fits.value), loose.tolerance.delta_chi2
+    fits = found.fits.take(best)
+    change = loose.change(loose.scout, fits.parameters, rays.variant)
     # A bound may hold the fit back from its anchor. The stretched spring then counts as chi2.
-    spring = loose.with_spring(pinned, points) - loose.final.best[rays.variant].total - points.change.total
-    return loose.measure(points.change, rays.variant) + spring < loose.tolerance.delta_chi2
+    spring = fits.value - loose.scout.best[rays.variant].total - change.total
+    measure = loose.measure(change, rays.variant) + spring
+    close = ~((measure / level - 1).abs() > _CLOSE_CALL)
+    if loose.scout is not loose.final and len(rows := close.nonzero()[:, 0]):
+        own, fits = rays.take(rows), fits.take(rows)
+        change = loose.confirm(observables, own, t[rows], found.start[best[rows]], fits)
+        spring = fits.value - loose.final.best[own.variant].total - change.total
+        measure[rows] = loose.measure(change, own.variant) + spring
+    return measure < level
+
+
+def _other_valleys(scanner: Scanner, ends: Ends, pool: Pool | None) -> list[Starts]:
+    """Each end's rival, and the pool's landmark.
+
+    A valley that the priors tilt may have no floor until they are loosened, and so is no end's rival.
+    """
+    landmarks = () if pool is None else pool.landmark(scanner)
+    starts = [ends.rival, *(point.expand_as(ends.rival) for point in landmarks)]
+    apart = [scanner.loosened.apart(one, ends.parameters) for one in starts]
+    return [(wanted.nonzero()[:, 0], one[wanted]) for wanted, one in zip(apart, starts)]
 
 
 def moved_by_priors(
@@ -82,18 +65,29 @@ def moved_by_priors(
     moved = torch.zeros_like(ends.jump)
     if not scanner.form.parameters.precision.any():
         return moved
-    loose, usable = with_looser_priors(scanner), ends.has_value & widths.any(1)
-    # A valley that the priors tilt may have no floor until they are loosened, and so is no end's rival.
-    landmarks = () if pool is None else pool.landmark(scanner)
-    others = [ends.rival, *(point.expand_as(ends.rival) for point in landmarks)]
-    for outwards in (True, False):
-        values = ends.values + (1 if outwards else -1) * PRIOR_SHIFT * widths
-        # A scan in ln X does not pass through zero.
-        reachable = ((values * ends.values > 0) | ~rays.logarithmic).all(1)
-        if len(rows := (usable & reachable & ~moved).nonzero()[:, 0]):
-            starts = [other[rows] for other in others]
-            moved[rows] = (
-                _inside(loose, observables, rays.take(rows), ends.take(rows), values[rows], starts)
-                == outwards
-            )
+    # The races beyond the ends come first, and then those inside them. A scan in ln X does not pass through zero.
+    values = ends.values + PRIOR_SHIFT * torch.stack([widths, -widths])
+    reachable = ((values * ends.values > 0) | ~rays.logarithmic).all(2) & ends.has_value & widths.any(1)
+    inwards, rows = reachable.nonzero().T
+    if not len(rows):
+        return moved
+    loose, (pinned, t) = scanner.loosened, rays.take(rows).pinned_through(values[reachable])
+    beyond, race_inside = rows[inwards == 0], torch.full_like(ends.status, -1)
+    race_inside[rows[inwards == 1]] = torch.arange(len(beyond), len(rows))
+    others = _other_valleys(scanner, ends.take(beyond), pool)
+    found = race(loose, observables, pinned, t, ends.parameters[rows], others, _COMPETITIVE)
+    inside = _inside(loose, observables, pinned, t, found)
+
+    fits, own = found.fits, found.fits.take(found.race)
+    excess = (fits.value - own.value) / loose.tolerance.delta_chi2
+    goal = race_inside[rows[found.race]]
+    further = (
+        found.distinct & loose.apart(fits.parameters, own.parameters) & (excess < _COMPETITIVE) & (goal >= 0)
+    )
+    if further.any():
+        again, races = goal[further].unique(return_inverse=True)
+        pinned, t, others = pinned.take(again), t[again], [(races, fits.parameters[further])]
+        found = race(loose, observables, pinned, t, fits.parameters[again], others)
+        inside[again] = _inside(loose, observables, pinned, t, found)
+    moved[rows[inside != inwards.bool()]] = True
     return moved

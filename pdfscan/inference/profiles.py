@@ -2,16 +2,21 @@
 
 The ends are known by now, so all points can be fitted at once, each from the straight line between the best fit and
 its end. Such a fit may land in a valley that is not the lowest at its X, so doubtful points are refitted from the
-other valleys that are known. A *side* is the row of points that belongs to one end.
+other valleys that are known. The scout does all this, and the final likelihood then confirms each point.
+A *side* is the row of points that belongs to one end.
 """
+
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from pdfscan.inference.following import cross
 from pdfscan.inference.lagrange import PRECISION, Scanner
+from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
+from pdfscan.inference.races import Results, lowest_of_each, race
 from pdfscan.inference.rays import FAILED, OK, PINNED, Ends, Rays
 from pdfscan.inference.refits import LOWER
 from pdfscan.inference.valleys import follow_lowest_valleys
@@ -25,96 +30,80 @@ _PATIENCE = 100
 _CLEARLY_BEYOND, _CLEARLY_BEFORE = 1.01, 0.99
 
 
-def _first_fits(
-    scanner: Scanner,
-    observables: ObservableSet,
-    rays: Rays,
-    t: Tensor,
-    start: Tensor,
-    side: Tensor,
-    count: int,
-) -> Ends:
-    """Fit all points, of which each ``side`` (row,) has ``count``, on the surrogate if there is one.
+def _mend_leaps(
+    scanner: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, fits: Solution, count: int
+) -> None:
+    """Where a side of ``count`` fits leaps between two valleys, extend the lower valley in place.
 
-    A whole side is refitted on the final likelihood unless the surrogate has every data set right at all its points.
+    The points on either side of a leap are refitted from each other. If one is lower, the leap has moved by one
+    point, and the same is tried there.
     """
-    solution = scanner.pull(scanner.guide, observables, rays, t, start)
-    parameters, converged = solution.parameters, solution.converged
-    if scanner.surrogate:
-        errors = scanner.surrogate_error(parameters, rays.variant)
-        agrees = converged & (errors.largest() < PRECISION * scanner.tolerance.delta_chi2)
-        if len(off := (~agrees.view(-1, count).all(1))[side].nonzero()[:, 0]):
-            refit = scanner.pull(scanner.final, observables, rays.take(off), t[off], parameters[off])
-            parameters[off], converged[off] = refit.parameters, refit.converged
-    points = scanner.describe(observables, rays, t, parameters)
-    points.status[~converged] = FAILED
-    return points
-
-
-def _keep_lower(
-    scanner: Scanner, observables: ObservableSet, rays: Rays, points: Ends, rows: Tensor, starts: Tensor
-) -> bool:
-    """Refit the ``rows`` of ``points`` from ``starts``, and keep in place the fits that are lower. True if any is."""
-    if not len(rows):
-        return False
-    own = rays.take(rows)
-    goal = torch.where(points.status[rows] == OK, scanner.with_spring(own, points.take(rows)), torch.inf)
-    found = scanner.pull(scanner.final, observables, own, points.t[rows], starts)
-    lower = found.converged & (found.value < goal - LOWER * scanner.tolerance.delta_chi2)
-    if lower.any():
-        rows = rows[lower]
-        points.put(
-            rows, scanner.describe(observables, own.take(lower), points.t[rows], found.parameters[lower])
+    tried = torch.zeros(len(t) // count, count - 1, dtype=torch.bool)
+    for _ in range(count - 1):
+        steps = fits.parameters.unflatten(0, (-1, count)).diff(dim=1).norm(dim=2)
+        side, inner = ((steps > _LEAP * steps.median(1, keepdim=True).values) & ~tried).nonzero().T
+        if not len(side):
+            return
+        tried[side, inner] = True
+        before = side * count + inner
+        rows, neighbours = torch.cat([before, before + 1]), torch.cat([before + 1, before])
+        others = [(torch.arange(len(rows)), fits.parameters[neighbours])]
+        again = _lowest(
+            scanner, race(scanner, observables, rays.take(rows), t[rows], fits.parameters[rows], others)
         )
-    return bool(lower.any())
+        # A point between two leaps has been in two races.
+        best = lowest_of_each(rows, again.value)
+        moved = scanner.apart(again.parameters, fits.parameters[rows]).any()
+        fits.put(rows[best], again.take(best))
+        if not moved:
+            return
 
 
-def _mend_leaps(scanner: Scanner, observables: ObservableSet, rays: Rays, points: Ends, count: int) -> None:
-    """Where a side of ``count`` points leaps between two valleys, extend the lower valley in place.
-
-    The point after a leap is refitted from the one before it. If that is lower, the leap has moved outwards by one
-    point, and the same is tried there. Then the leaps are moved inwards in the same way.
-    """
-    for neighbour in (-1, 1):
-        for _ in range(count - 1):
-            steps = points.parameters.unflatten(0, (-1, count)).diff(dim=1).norm(dim=2)
-            side, inner = (steps > _LEAP * steps.median(1, keepdim=True).values).nonzero().T
-            rows = side * count + inner + (neighbour < 0)
-            if not _keep_lower(scanner, observables, rays, points, rows, points.parameters[rows + neighbour]):
-                break
+def _lowest(scanner: Scanner, found: Results) -> Solution:
+    """The winner of each race: the favourite, unless another fit has converged and is clearly lower."""
+    fits, is_other = found.fits, torch.arange(len(found.race)) > found.race.max()
+    handicap = torch.where(fits.converged, LOWER * scanner.tolerance.delta_chi2, torch.inf)
+    return fits.take(lowest_of_each(found.race, torch.where(is_other, fits.value + handicap, fits.value)))
 
 
-def _finish_slow_fits(scanner: Scanner, observables: ObservableSet, rays: Rays, points: Ends) -> None:
-    """Give the ``points`` that have not converged more steps, in place.
+def _finish_slow_fits(
+    scanner: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, fits: Solution
+) -> None:
+    """Give the ``fits`` that have not converged more steps, in place.
 
     One that gains nothing by them is accepted too. It is at its minimum, at a kink of chi2 where the quadratic model
     keeps promising a decrease.
     """
-    if len(rows := (points.status == FAILED).nonzero()[:, 0]):
-        own, before = rays.take(rows), points.take(rows)
+    if len(rows := (~fits.converged).nonzero()[:, 0]):
         again = scanner.pull(
-            scanner.final, observables, own, before.t, before.parameters, iterations=_PATIENCE
+            scanner.scout, observables, rays.take(rows), t[rows], fits.parameters[rows], iterations=_PATIENCE
         )
-        gain = scanner.with_spring(own, before) - again.value
-        done = again.converged | (gain.abs() < PRECISION * scanner.tolerance.delta_chi2)
-        points.put(rows[done], scanner.describe(observables, own, before.t, again.parameters).take(done))
+        stuck = (fits.value[rows] - again.value).abs() < PRECISION * scanner.tolerance.delta_chi2
+        fits.put(rows, replace(again, converged=again.converged | stuck))
 
 
 def _points(scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
     """The lowest fit that can be found at each of the ``fractions`` of each end's anchor."""
     side, share = torch.arange(len(ends.t)).repeat_interleave(len(fractions)), fractions.repeat(len(ends.t))
-    own, at_end = rays.take(side), ends.parameters[side]
+    own, t, at_end = rays.take(side), ends.t[side] * share, ends.parameters[side]
     origins = scanner.origins[own.variant]
     start = torch.lerp(origins, at_end, share.clamp_max(1)[:, None])
-    points = _first_fits(scanner, observables, own, ends.t[side] * share, start, side, len(fractions))
+    if scanner.guide is not scanner.scout:
+        start = scanner.pull(scanner.guide, observables, own, t, start).parameters
     # The rival's valley may be the lower one beyond the end. On a side that has changed valleys, which its pinned
     # spring shows, the valley of the rival, of the end or of the best fit may be the lowest anywhere.
     changed = own.stiffness == PINNED
     contested = scanner.apart(ends.rival, ends.parameters)[side] & (changed | (share > 1))
-    for wanted, starts in ((contested, ends.rival[side]), (changed, at_end), (changed, origins)):
-        _keep_lower(scanner, observables, own, points, wanted.nonzero()[:, 0], starts[wanted])
-    _mend_leaps(scanner, observables, own, points, len(fractions))
-    _finish_slow_fits(scanner, observables, own, points)
+    others = [
+        (wanted.nonzero()[:, 0], starts[wanted])
+        for wanted, starts in ((contested, ends.rival[side]), (changed, at_end), (changed, origins))
+    ]
+    fits = _lowest(scanner, race(scanner, observables, own, t, start, others))
+    _mend_leaps(scanner, observables, own, t, fits, len(fractions))
+    _finish_slow_fits(scanner, observables, own, t, fits)
+    change = scanner.confirm(observables, own, t, start, fits)
+    points = scanner.describe(observables, own, t, fits.parameters, change)
+    points.status[~fits.converged] = FAILED
     return points
 
 

@@ -11,13 +11,14 @@ near zero. The matrix W makes Delta chi2 about |u|^2 near the minimum. A path ma
 k is 1 for an interval, and 2 for a contour.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import Final, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Final, TypeVar
 
 import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual
+from pdfscan.inference.minimise import Rows
 from pdfscan.likelihood.chi2 import Chi2
 from pdfscan.tensors import eye
 
@@ -49,21 +50,8 @@ _RETRY_STIFFENING = 4
 _Values = TypeVar("_Values", Tensor, Dual)
 
 
-class _Rows:
-    """A dataclass of tensors that share their first axis."""
-
-    def take(self, rows: Tensor) -> Self:
-        """A copy of some ``rows``, given as indices or as a mask."""
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))  # type: ignore[arg-type]
-
-    def put(self, rows: Tensor, other: Self) -> None:
-        """Overwrite the ``rows`` in place with ``other``."""
-        for field in fields(self):  # type: ignore[arg-type]
-            getattr(self, field.name)[rows] = getattr(other, field.name)
-
-
 @dataclass(frozen=True)
-class Rays(_Rows):
+class Rays(Rows):
     """Straight lines in u from the minimum. A spring anchored at t adds stiffness^2 |u - t direction|^2 to chi2."""
 
     #: The observables that are pulled, as positions in their set, (row, k).
@@ -143,7 +131,7 @@ def choose_whitening(
 
 
 @dataclass(frozen=True)
-class Ends(_Rows):
+class Ends(Rows):
     """One constrained fit on each ray: the end of an interval, or a point of a profile."""
 
     #: Where the spring is anchored, (row,).

@@ -49,7 +49,7 @@ def _fit_both(
     the parameters, so only the spring k^2 (u - t)^2 contributes to that derivative, with 2 k^2 (t - u).
     """
     both, anchors = rays.take(rows.repeat(2)), t.repeat(2)
-    found = scanner.pull(scanner.final, observables, both, anchors, starts.flatten(0, 1))
+    found = scanner.settle(observables, both, anchors, starts.flatten(0, 1))[0]
     u = both.coordinates(Dual(scanner.values(observables, found.parameters, both.which))).value
     slopes = 2 * both.stiffness**2 * (anchors - (u * both.direction).sum(1))
     return found.parameters.unflatten(0, (2, -1)), found.value.view(2, -1), slopes.view(2, -1)
@@ -108,12 +108,10 @@ def _change_valleys(
     switch = _find_switch(
         scanner, observables, pinned, t, torch.where(unfinished, t.maximum(beyond), t), ends
     )
-    inner, outer = (
-        scanner.describe(observables, pinned, switch.t, at) for at in (switch.inner, switch.outer)
-    )
-    inner_inside, outer_inside = (
-        scanner.measure(one.change, rays.variant) < scanner.tolerance.delta_chi2 for one in (inner, outer)
-    )
+    change = scanner.change(scanner.final, torch.cat([switch.inner, switch.outer]), rays.variant.repeat(2))
+    inner = scanner.describe(observables, pinned, switch.t, switch.inner, change[: len(t)])
+    measure = scanner.measure(change, rays.variant.repeat(2))
+    inner_inside, outer_inside = (measure < scanner.tolerance.delta_chi2).view(2, -1)
     result = replace(inner, rival=switch.outer, jump=inner_inside & ~outer_inside)
     changed = unfinished | (switch.t < t)
     if len(rows := (changed & ~result.jump).nonzero()[:, 0]):

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.special import chdtri
 from torch import Tensor
 
 from pdfscan.confidence import rescaled, sigmas
@@ -116,6 +115,8 @@ class Tolerance:
         A set's chi2 may grow by the factor between the median of the chi2 distribution for its number of points
         and the quantile at the confidence level.
         """
+        from scipy.special import chdtri
+
         count = np.maximum(array(points), 1)
         allowed = best.datasets.abs() * tensor(
             chdtri(count, 1 - self.confidence / 100) / chdtri(count, 0.5) - 1

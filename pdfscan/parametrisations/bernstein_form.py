@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual, concatenate
+from pdfscan.dual import Blockwise, Dual, concatenate
 from pdfscan.parametrisations import sum_rules
 from pdfscan.parametrisations.bernstein import bernstein
 from pdfscan.parametrisations.bounds import BOUND_MARGIN, MOMENTUM_LEFT, shape_bounds
@@ -64,9 +64,9 @@ class BernsteinDeclaration:
 
 @dataclass(frozen=True)
 class Nodes:
-    """The factors that depend on x alone: ln x and ln(1 - x), (2, x), and the B_j, (shape, coefficient, x)."""
+    """The factors that depend on x alone: 1, ln x and ln(1 - x), (3, x), and the B_j, (shape, coefficient, x)."""
 
-    logs: Tensor
+    factors: Tensor
     basis: Tensor
 
 
@@ -121,7 +121,7 @@ class BernsteinForm(Parametrisation):
             basis[k, : len(shape.coefficients)] = bernstein(
                 len(shape.coefficients) - 1, shape.stretch(np.exp(log_x))
             )
-        return Nodes(tensor(np.array([log_x, log_rest])), tensor(basis))
+        return Nodes(tensor(np.array([np.ones_like(log_x), log_x, log_rest])), tensor(basis))
 
     def nodes(self, x: tuple[float, ...]) -> Nodes:
         """Prepare evaluation at 0 < x < 1. A fit asks for the same x at every step, so the result is kept."""
@@ -186,34 +186,36 @@ def _shapes(variables: Dual, norms: Dual | None, nodes: Nodes) -> Dual:
     second derivative that is not zero is a first derivative times 1 / N, ln x or ln(1 - x).
     """
     rows, (count, _, size) = len(variables.value), nodes.basis.shape
-    local = variables.value.view(rows, count, -1)
-    carrier = (local[:, :, 1:3] @ nodes.logs).exp_()
-    plain = carrier * (local[:, :, 3:].transpose(0, 1) @ nodes.basis).transpose(0, 1)
-    scale = plain.new_ones(rows, count, 1) if norms is None else norms.value[:, :, None]
-    value = (plain * scale).reshape(rows, -1)
+    local = variables.value.view(rows, count, -1).transpose(0, 1)
+    carrier = (local[:, :, 1:3] @ nodes.factors[1:]).exp_()
+    plain = carrier * torch.bmm(local[:, :, 3:], nodes.basis)
+    value = plain.transpose(0, 1) if norms is None else plain.transpose(0, 1) * norms.value[:, :, None]
     if variables.tangent is None:
-        return Dual(value)
+        return Dual(value.reshape(rows, -1))
 
     # `partial` holds the derivatives in (N, a, b, c_j), apart from a factor N on all but the first. `inner` holds
     # the derivatives of those variables in the fit parameters, and `scaled` the same with that factor N put back.
-    factors = torch.cat([torch.ones_like(nodes.logs[:1]), nodes.logs])
-    partial = torch.cat([plain[:, :, None] * factors, carrier[:, :, None] * nodes.basis], 2)
-    inner = variables.tangent.reshape(rows, -1, count, local.shape[2]).transpose(1, 2).clone()
-    inner[..., 0] = 0 if norms is None else norms.slope.mT
-    scaled = inner * scale[..., None]
-    scaled[..., 0] = inner[..., 0]
-    tangent = (scaled @ partial).transpose(1, 2).reshape(rows, -1, count * size)
+    partial = plain.new_empty(count, local.shape[2], rows, size)
+    torch.mul(plain[:, None], nodes.factors[:, None], out=partial[:, :3])
+    torch.mul(carrier[:, None], nodes.basis[:, :, None], out=partial[:, 3:])
+    scale = plain.new_ones(rows, count, 1) if norms is None else norms.value[:, :, None]
+    inner = variables.tangent.unflatten(2, (count, -1))
+    scaled = inner * scale[:, None]
+    scaled[..., 0] = 0 if norms is None else norms.slope
 
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         # moments[m, l] is the weighted sum over x of factor m times derivative l, which is the second derivative
         # in the variables m and l. `half` and its transpose add up to the Hessian, so pairs that both hold are halved.
-        moments = (weight.reshape(rows, count, 1, size) * factors) @ partial.mT
+        weighted = weight.reshape(rows, count, 1, size).transpose(0, 1) * nodes.factors
+        by_powers = (weighted * plain[:, :, None]) @ nodes.factors.T
+        by_coefficients = torch.bmm((weighted * carrier[:, :, None]).flatten(1, 2), nodes.basis.mT)
+        moments = torch.cat([by_powers, by_coefficients.unflatten(1, (rows, 3))], 3).transpose(0, 1)
+        by_norm = by_powers[:, :, 0, 0].T
+        moments[..., 0] = 0
         first = moments[:, :, 0] * scale
-        first[..., 0] = 0
-        by_norm = moments[:, :, 0, 0].clone()
-        moments[:, :, :, 0] = 0
         moments[:, :, 1:, 1:3] *= 0.5
-        half = scaled[..., :3].transpose(1, 2).flatten(2) @ (moments @ inner.mT).flatten(1, 2)
-        return [first.view(rows, -1), by_norm], half + half.mT
+        half = torch.bmm(scaled[..., :3].flatten(2), (moments @ inner.permute(0, 2, 3, 1)).flatten(1, 2))
+        return [first.reshape(rows, -1), by_norm], half + half.mT
 
-    return Dual(value, tangent, [variables] if norms is None else [variables, norms], backward)
+    parents = [variables] if norms is None else [variables, norms]
+    return Blockwise(value.reshape(rows, -1), scaled, partial, parents, backward)

@@ -13,6 +13,7 @@ from pdfscan.likelihood.total import DataTerm, Likelihood
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.protocol import State
 from pdfscan.surrogate.component_network import ComponentNetwork
+from pdfscan.surrogate.expansion import Expansion
 from pdfscan.surrogate.scalar_network import LearnedChi2, ScalarNetwork
 from pdfscan.theory.predictor import Components, Predictor
 
@@ -69,6 +70,8 @@ class Surrogate:
     observable_networks: Mapping[str, ScalarNetwork] = field(default_factory=dict)
     #: None if the training points were drawn from LHAPDF sets, which have no parameters.
     region: TrainingRegion | None = None
+    #: What Newton steps use in place of ``components``, if the theory is pdfscan's own.
+    expansion: Expansion | None = None
 
     def _predictor(self, model: FitModel, network: ComponentNetwork) -> Predictor:
         """The predictions from the network's components.

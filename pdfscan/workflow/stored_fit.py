@@ -17,6 +17,7 @@ from pdfscan.inference.pool import Pool
 from pdfscan.model import FitModel
 from pdfscan.storage import Arrays
 from pdfscan.surrogate.component_network import ComponentNetwork
+from pdfscan.surrogate.expansion import Expansion
 from pdfscan.surrogate.roles import TRAIN
 from pdfscan.surrogate.scalar_network import ScalarNetwork
 from pdfscan.surrogate.trained import Surrogate, TrainingRegion
@@ -69,6 +70,9 @@ def load_surrogate(config: Config, model: FitModel, sample: Artifact, train: Art
         )
     else:
         sets = [_scalar_network(train, f"set-{k}") for k in range(len(summary.datasets))]
+    expansion = None
+    if "expansion" in summary.network_parameters:
+        expansion = Expansion(**{key: tensor(one) for key, one in train.arrays("expansion.npz").items()})
     return Surrogate(
         points=summary.datasets,
         exact_exists=summary.exact_likelihood,
@@ -82,6 +86,7 @@ def load_surrogate(config: Config, model: FitModel, sample: Artifact, train: Art
             name: _scalar_network(train, f"observable-{k}") for k, name in enumerate(summary.observables)
         },
         region=_training_region(sample, used["kept"]),
+        expansion=expansion,
     )
 
 

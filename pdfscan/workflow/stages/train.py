@@ -5,14 +5,15 @@ import time
 import numpy as np
 
 from pdfscan.analysis.results.training import LeftOut, SampleSummary, TrainingSummary, TruthSummary
-from pdfscan.config.build.model import model_without_data
+from pdfscan.config.build.model import build_model, model_without_data
 from pdfscan.config.build.training_points import inputs_at_points
 from pdfscan.errors import InputError
 from pdfscan.storage import Arrays, load_arrays, save_arrays
+from pdfscan.surrogate.expansion import expand
 from pdfscan.surrogate.training import Training, scalar_targets
 from pdfscan.tensors import array
 from pdfscan.workflow.pipeline import Job
-from pdfscan.workflow.stored_fit import scalar_network_arrays
+from pdfscan.workflow.stored_fit import load_minimum, scalar_network_arrays
 from pdfscan.workflow.stored_training import load_training_points, load_truth, open_parts
 
 
@@ -41,6 +42,9 @@ def run(job: Job) -> TrainingSummary:
         parts = [computed.folder / name for name in about.parts]
         network = training.component_network(lambda: open_parts(parts), inputs, settings.quadratic)
         networks["components"] = {key: array(value) for key, value in vars(network).items()}
+        if about.exact_likelihood and (minimum := load_minimum(sample)):
+            expansion = expand(build_model(config), minimum.parameters, minimum.t0, minimum.pool.far)
+            networks["expansion"] = {key: array(value) for key, value in vars(expansion).items()}
     for name, arrays in networks.items():
         save_arrays(job.folder / f"{name}.npz", arrays)
     used = {"kept": training.kept, "delta_chi2": training.delta_chi2, "t0": truth.t0}
