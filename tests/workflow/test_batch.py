@@ -1,6 +1,7 @@
 """Shards, and jobs on a real one-node Slurm that listens on loopback."""
 
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from support import ORACLES, SMALL, assert_equal_scans, cli, needs, needs_downloads, options, summary
 
+from pdfscan.storage import cache_folder
 from pdfscan.workflow.machine import allotted_cpus
 
 SLURM_CONF = """ClusterName=test
@@ -98,6 +100,41 @@ def test_users_text_stays_text_in_job_scripts(tmp_path, monkeypatch):
     )
 
 
+def test_directives_the_cache_and_the_gpus_of_jobs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PDFSCAN_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    settings = {
+        "setup": ["module load python\n#SBATCH --exclusive"],
+        "slurm": "--qos=long",
+        "stages": {"train": {"slurm": ["#SBATCH -C a100"]}, "report": {"partition": "cpu"}},
+    }
+    arguments = ["submit", SMALL, "--scheduler", "slurm", "--dry-run", "--device", "cuda"]
+    cli(*arguments, *options({"submit": settings}))
+    train, report = (
+        next(tmp_path.glob(f"runs/*/jobs/*/{job}.sh")).read_text() for job in ("train", "report")
+    )
+    assert "gpu:1\n#SBATCH --exclusive\n#SBATCH --qos=long\n#SBATCH -C a100\nset -e\n" in train
+    assert f"export PDFSCAN_CACHE={cache_folder()}\n" in train
+    assert "--partition=cpu" in report and "--device cpu" in report and "--gres" not in report
+    for key, text in (("slurm", "--qos=a\nreboot"), ("htcondor", "a = 1\nqueue 100"), ("htcondor", "queue")):
+        assert f"submit.{key}.0: should be one line" in cli(
+            *arguments, *options({f"submit.{key}": text}), status=2
+        )
+
+
+def test_names_that_begin_with_a_dash(tmp_path, monkeypatch):
+    """A stand-in for sbatch accepts the jobs, and `status` gets the arguments of the first."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "-fit.yaml").write_text(f"extends: {SMALL}")
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho 7\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert "report: job 7" in cli("submit", "--scheduler", "slurm", "--run-dir", "-run", "--", "-fit.yaml")
+    words = shlex.split(next(tmp_path.glob("-run/jobs/*/sample.sh")).read_text().splitlines()[-1])
+    assert "missing" in cli("status", *words[words.index("sample") + 1 :])
+
+
 def test_htcondors_own_tools_accept_the_dag(tmp_path):
     """No package has HTCondor's daemons, so its client tools check the files, and the test runs them in order."""
     tools = ORACLES / "htcondor/bin"
@@ -112,6 +149,8 @@ def test_htcondors_own_tools_accept_the_dag(tmp_path):
         "--dry-run",
         "--set",
         "submit.shards=2",
+        "--set",
+        "submit.htcondor=request_disk = 123",
     )
     (folder,) = tmp_path.glob("jobs/*")
     variables = os.environ | {
@@ -130,6 +169,8 @@ def test_htcondors_own_tools_accept_the_dag(tmp_path):
         text=True,
     )
     assert 'Args="1"' in jobs.stdout and "RequestCpus=2" in jobs.stdout, jobs.stderr
+    for expected in ("MaxRuntime=3600", "RequestDisk=123", "PeriodicRemove=JobStatus == 5"):
+        assert expected in jobs.stdout
     assert "PARENT compute-truth-shards CHILD compute-truth\n" in (folder / "pdfscan.dag").read_text()
     for command in (["sample.sh"], ["compute-truth-shards.sh", "1"]):
         subprocess.run([folder / command[0], *command[1:]], check=True, capture_output=True)
