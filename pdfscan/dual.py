@@ -8,7 +8,7 @@ Second derivatives are needed only for one weighted sum of the results, sum_n w_
     sum_n w_n d2y_n/da2 = sum_i (sum_n w_n df_n/dx_i) d2x_i/da2 + sum_nij w_n d2f_n/dx_i dx_j (dx_i/da) (dx_j/da)^T.
 
 The first term is the same problem one step earlier, with new weights. The second needs only tangents, which are known.
-So ``curvature`` goes back through the steps once, where general automatic differentiation would do so once for
+So ``go_back`` goes back through the steps once, where general automatic differentiation would do so once for
 each parameter.
 
 A Dual without tangents only wraps its value. Every formula is thus written once, for use with derivatives or without.
@@ -72,6 +72,11 @@ class Dual:
         identity = torch.eye(size, dtype=parameters.dtype, device=parameters.device)
         return Dual(parameters, identity.expand(rows, size, size))
 
+    @staticmethod
+    def for_gradient(parameters: Tensor) -> Dual:
+        """The parameters (row, par) with a single, idle tangent. That is enough for the gradient of ``go_back``."""
+        return Dual(parameters, torch.zeros_like(parameters)[:, None])
+
     @property
     def slope(self) -> Tensor:
         """The tangent of a Dual that is known to have one."""
@@ -80,7 +85,7 @@ class Dual:
 
     def curvature(self, weight: Tensor) -> Tensor:
         """sum_n weight_n d2(value_n)/da2. Shapes: weight (row, n) -> (row, par, par)."""
-        return curvature([self], [weight])
+        return go_back([self], [weight])[1]
 
     def chain(self, value: Tensor, derivatives: Callable[[], tuple[Tensor, Tensor]]) -> Dual:
         """An elementwise function f of this Dual, given its ``value`` f(x).
@@ -259,10 +264,11 @@ class Blockwise(Dual):
         return Dual(self.value @ matrix, tangent, [self], lambda weight: ([weight @ matrix.T], None))
 
 
-def curvature(results: Sequence[Dual], weights: Sequence[Tensor]) -> Tensor:
-    """The Hessian (row, par, par) of the sum of all ``results``, each times its ``weights`` (row, n).
+def go_back(results: Sequence[Dual], weights: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The gradient (row, par) and the Hessian of the sum of all ``results``, each times its ``weights`` (row, n).
 
-    The newest Dual is always taken next, so each has received the weights of all its uses before it is visited.
+    The newest Dual is always taken next, so each has received the weights of all its uses before it is visited. The
+    last is that of the parameters, and the weight that arrives there is the gradient.
     """
     rows, size, _ = results[0].slope.shape
     hessian, waiting = weights[0].new_zeros(rows, size, size), dict[int, tuple[Dual, Tensor]]()
@@ -281,7 +287,7 @@ def curvature(results: Sequence[Dual], weights: Sequence[Tensor]) -> Tensor:
             if share is not None:
                 hessian += share
             hand_to(node.parents, parts)
-    return hessian
+    return weight, hessian
 
 
 def concatenate(parts: Sequence[Dual]) -> Dual:

@@ -130,8 +130,8 @@ def _pool_observables(model: FitModel) -> Observables:
     """What the pool's scans pull: every free parameter, and the size and shape of each flavour at Q0."""
     form, q0 = model.form, model.evolution.qcd.q0
     formulas: list[Formula] = [
-        Function(lambda state, name=name: state.parameter([name]))  # type: ignore[misc]
-        for name in form.parameters.names
+        Function(lambda point, k=k: point.parameters[k : k + 1])  # type: ignore[misc]
+        for k in range(len(form.parameters.names))
     ]
     hadron = form.hadron
     for name in flavours.SIX if hadron == "proton" else ("g", "valence", "sea"):

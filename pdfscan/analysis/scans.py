@@ -58,7 +58,7 @@ def _is_checked(surface: Surface, quantity: Quantity) -> bool:
     )
 
 
-def _scannable(surface: Surface, quantities: Sequence[Quantity]) -> Observables:
+def scannable(surface: Surface, quantities: Sequence[Quantity]) -> Observables:
     """The quantities as observables, after refusing any that has no value or no slope at the best fit."""
     observables = surface.model.observables([one.formula for one in quantities])
     at_best = observables(surface.form.at(Dual.variables(surface.best[None])))
@@ -107,7 +107,7 @@ def scan(surface: Surface, quantities: Sequence[Quantity], points: int, toleranc
 
     All quantities are scanned in one batch, which is much quicker than one after the other.
     """
-    scanner, observables = surface.scanner(tolerance), _scannable(surface, quantities)
+    scanner, observables = surface.scanner(tolerance), scannable(surface, quantities)
     rays, side = scanner.both_sides(observables), points // 2
     ends = find_ends(scanner, observables, rays, surface.pool)
     fractions = tensor(np.arange(1, side + 1) / max(side - _BEYOND_THE_END, 1))
@@ -145,7 +145,7 @@ def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Toleran
     scanner = Scanner(likelihood, origins, tolerance, guide, local=surface.guide_is_local)
     studies = {}
     for quantity in quantities:
-        observables = _scannable(surface, [quantity])
+        observables = scannable(surface, [quantity])
         judged = both_ends(surface, scanner, observables, weights=weights)
         judged.ends.status[~converged.repeat_interleave(2)] = FAILED
         checked = [_is_checked(surface, quantity)] * 2 * len(weights)
@@ -188,7 +188,7 @@ def _contour_level(
 
 def contour(surface: Surface, pair: Sequence[Quantity], rays: int, tolerance: Tolerance) -> Findings:
     """The region of two quantities at the tolerance and, if that is wider, at 68% CL (Fig. 14)."""
-    observables = _scannable(surface, pair)
+    observables = scannable(surface, pair)
     levels = [tolerance.at(68.0), tolerance] if sigmas(tolerance.confidence) > _WIDER_THAN_68 else [tolerance]
     found = Contour(
         observables=[one.name for one in pair],

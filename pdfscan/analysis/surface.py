@@ -11,10 +11,11 @@ from torch import Tensor
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
-from pdfscan.inference.hessian import Eigenvectors, eigenvector_sets
+from pdfscan.inference.hessian import Eigenvectors, eigenvectors_of
+from pdfscan.inference.hessian_matrix import finite_difference_matrix
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
-from pdfscan.inference.pool import Pool
+from pdfscan.inference.pool import Pool, is_right_at, rises
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
@@ -99,7 +100,11 @@ class Surface:
     @cached_property
     def guide_is_local(self) -> bool:
         """Whether the guide fails in the other valleys of chi2, as a network that was trained in one of them does."""
-        return self.guide is None or self.pool is None or not self.pool.is_known_to(self.guide, self.final)
+        if self.guide is None or (pool := self.pool) is None:
+            return True
+        return not is_right_at(
+            self.guide, pool.far, rises(self.final, pool.far) if self._reweighted else pool.far_rise
+        )
 
     @cached_property
     def pool(self) -> Pool | None:
@@ -169,16 +174,21 @@ class Surface:
         self._scanners[tolerance].lowest = (0.0, self.best)
         return self._scanners[tolerance]
 
-    def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
-        """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola.
+    @cached_property
+    def hessian_matrix(self) -> Tensor:
+        """H (par, par) by finite differences, which the trained networks take if there are any.
 
         A surrogate that was trained on replicas of LHAPDF sets has not seen the surroundings of this fit, so it is
         no guide to the curvature here.
         """
+        learned = self.learned if self.surrogate and self.surrogate.region else None
+        return finite_difference_matrix(learned or self.final, self.best, self._hessian_step)
+
+    def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
+        """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola."""
         if tolerance not in self._eigenvectors:
-            guide = self.learned if self.surrogate and self.surrogate.region else None
-            self._eigenvectors[tolerance] = eigenvector_sets(
-                guide or self.final, self.final, self.best, tolerance, self._hessian_step
+            self._eigenvectors[tolerance] = eigenvectors_of(
+                self.hessian_matrix, self.final, self.best, tolerance
             )
         return self._eigenvectors[tolerance]
 

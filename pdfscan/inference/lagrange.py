@@ -44,6 +44,9 @@ _SAME_VALLEY = 0.06
 #: total and for every set. An error e that has grown like the cube of the distance leaves the fit (3 e / 2)^2 / T
 #: above the true minimum, which is a quarter of ``PRECISION``.
 _AGREEMENT = 5e-3
+#: Unlike chi2, the penalty changes in first order with the place of a fit. Where it is above the first share of the
+#: tolerance, the two must agree to the second, which keeps an end within about a thousandth of its interval.
+_PENALISED, _CLOSE_AGREEMENT = 0.05, 1.5e-3
 #: A surrogate that is off by less than this share of the tolerance has still led a fit close to its goal.
 _STILL_A_GUIDE = 0.25
 #: The priors are tested by making them this many times wider, which leaves them a ninth of their chi2.
@@ -204,7 +207,9 @@ class Scanner:
         error = change - self.change(self.scout, found.parameters, rays.variant)
         found.value.add_(error.total + (self.final.best - self.scout.best)[rays.variant].total)
         share = error.largest() / self.tolerance.delta_chi2
-        if len(rows := (~(share < _AGREEMENT)).nonzero()[:, 0]):
+        penalty = (self.measure(change, rays.variant) - change.total).abs() / self.tolerance.delta_chi2
+        agrees = share < torch.where(penalty > _PENALISED, _CLOSE_AGREEMENT, _AGREEMENT)
+        if len(rows := (~agrees).nonzero()[:, 0]):
             start = torch.where(share[:, None] < _STILL_A_GUIDE, found.parameters, start)[rows]
             found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start))
             change[rows] = self.change(self.final, found.parameters[rows], rays.variant[rows])

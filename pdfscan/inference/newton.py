@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual, concatenate, curvature
+from pdfscan.dual import Dual, concatenate, go_back
 from pdfscan.inference.active_set import bounded_step, solve, times
 from pdfscan.likelihood.total import Terms
 
@@ -143,7 +143,7 @@ def _second_derivatives(here: _Linearised, step: Tensor, active: Tensor) -> Tens
     # The offset is not squared, so half its Hessian enters whatever its value.
     halves = [torch.full_like(offset.value, 0.5) for offset in here.offsets]
     weights = [residuals, slack.clamp_max(0) * active, *halves]
-    return curvature([here.residuals, here.slack, *here.offsets], weights)
+    return go_back([here.residuals, here.slack, *here.offsets], weights)[1]
 
 
 def _propose(here: _Linearised) -> _Proposal:

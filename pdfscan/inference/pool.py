@@ -63,12 +63,6 @@ class Pool:
     minima: Tensor
     minima_rise: Tensor
 
-    def is_known_to(self, surrogate: Likelihood, likelihood: Likelihood) -> bool:
-        """Whether ``surrogate`` is close enough to ``likelihood`` in all valleys to search them in its place."""
-        error = surrogate.chi2(self.far).total - likelihood.chi2(self.far).total
-        error = (error - error[0]).abs().nan_to_num(torch.inf)
-        return bool((error <= _SCOUT_ERROR * self.far_rise.median()).double().mean() >= _MOST_POINTS)
-
     def _guesses_from_minima(
         self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
     ) -> Tensor:
@@ -146,6 +140,18 @@ class Pool:
         return torch.cat(rows), torch.cat(starts)
 
 
+def rises(likelihood: Likelihood, far: Tensor) -> Tensor:
+    """Delta chi2 (point,) at a pool's ``far`` points, of which the first is the best fit."""
+    chi2 = likelihood.chi2(far).total
+    return chi2 - chi2[0]
+
+
+def is_right_at(surrogate: Likelihood, far: Tensor, rise: Tensor) -> bool:
+    """Whether ``surrogate`` has the true ``rise`` of a pool's ``far`` points well enough to search the valleys."""
+    right = (rises(surrogate, far) - rise).abs() <= _SCOUT_ERROR * rise.median()
+    return bool(right.double().mean() >= _MOST_POINTS)
+
+
 def _far_points(scanner: Scanner, observables: ObservableSet) -> tuple[Tensor, Tensor]:
     """The ends (point, par) of scans of ``observables``, and their Delta chi2.
 
@@ -200,9 +206,8 @@ def make_pool(
     far, rise = _far_points(scanner, observables)
     starts = _beyond_ridges(scanner, far, rise)
     if surrogate:
-        if not Pool(far, rise, far[:0], rise[:0]).is_known_to(surrogate, likelihood):
+        if not is_right_at(surrogate, far, rise := rises(likelihood, far)):
             return make_pool(likelihood, best, delta_chi2, observables)
-        starts, exact = _other_minima(scanner, surrogate, starts)[0], likelihood.chi2(far).total
-        rise = exact - exact[0]
+        starts = _other_minima(scanner, surrogate, starts)[0]
     minima, heights = _other_minima(scanner, likelihood, starts) if len(starts) else (far[:0], rise[:0])
     return Pool(far, rise.clamp_min(_LEAST_RISE * delta_chi2), minima, heights)

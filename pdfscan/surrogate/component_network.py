@@ -8,15 +8,16 @@ Thousands of components move together in far fewer ways. The polynomial therefor
 a constant matrix, the *read-out*, turns that into the components.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual, bilinear
 from pdfscan.surrogate.inputs import whitening
-from pdfscan.tensors import eye, zeros
+from pdfscan.tensors import eye, tensor, zeros
 
 #: Added to the diagonal of the normal equations, times their size. That is the level of their rounding errors,
 #: and lets the Cholesky factorisation succeed when some terms of the polynomial are nearly dependent.
@@ -25,6 +26,8 @@ _RIDGE = 1e-15
 _TRUNCATION = 6e-8
 #: The polynomial has at most about one term for so many training points, so that the fit is overdetermined.
 _POINTS_PER_TERM = 2.5
+#: The hidden vector is first sought among so many directions, and among more if it takes the second share of them.
+_FIRST_SPAN, _FULL_SPAN = 640, 0.75
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,25 @@ class ComponentNetwork:
         return result + bilinear(leading, self.core, leading)
 
 
-def train(
-    inputs: Tensor, batches: Callable[[], Iterable[tuple[Tensor, Tensor]]], quadratic: int
-) -> ComponentNetwork:
+def _leading_directions(matrix: Tensor, error: float) -> Tensor:
+    """The fewest left singular vectors (direction, row) that give ``matrix`` (row, column) to within this ``error``.
+
+    They are sought within the span of some random sums of the columns, which is several times quicker than a whole
+    singular value decomposition (arXiv:0909.4061). If they nearly fill that span, it is doubled.
+    """
+    size, generator = _FIRST_SPAN, np.random.default_rng(0)
+    while True:
+        whole = size >= min(matrix.shape)
+        sums = matrix if whole else matrix @ tensor(generator.standard_normal((matrix.shape[1], size)))
+        span = torch.linalg.qr(sums).Q
+        _, sizes, directions = torch.linalg.svd(torch.linalg.qr(matrix.T @ span, mode="r").R)
+        keep = sizes.square().flip(0).cumsum(0).flip(0) > error**2
+        if whole or keep.sum() < _FULL_SPAN * size:
+            return directions[keep] @ span.T
+        size *= 2
+
+
+def train(inputs: Tensor, batches: Iterable[tuple[Tensor, Tensor]], quadratic: int) -> ComponentNetwork:
     """Fit the network to the training points ``inputs`` (point, input) by weighted least squares.
 
     ``batches`` yields the numbers of some points with their exact components (point, component). The normal
@@ -65,7 +84,7 @@ def train(
     quadratic = min(quadratic, size, int((2 * max(len(inputs) / _POINTS_PER_TERM - size, 0)) ** 0.5))
     i, j = torch.triu_indices(quadratic, quadratic)
     gram, moments, squares, total = zeros(1 + size + len(i), 1 + size + len(i)), None, zeros(), 0.0
-    for rows, components in batches():
+    for rows, components in batches:
         z = (inputs[rows] - mean) @ whiten
         # Points far out in the tails would otherwise take up the whole fit.
         weight = 1 / (1 + z.square().mean(1, keepdim=True))
@@ -80,13 +99,11 @@ def train(
     # Each component is divided by its typical size, so that the truncation treats small and large ones alike.
     # In these coordinates the features are orthonormal, so an SVD gives the best read-out of each rank.
     solution = torch.linalg.solve_triangular(root, moments / (total * typical), upper=False)
-    triangle = torch.linalg.qr(solution.T, mode="r").R
-    _, sizes, directions = torch.linalg.svd(triangle, full_matrices=False)
-    keep = sizes.square().flip(0).cumsum(0).flip(0) > _TRUNCATION**2 * len(typical)
-    weights = torch.linalg.solve_triangular(root.T, directions[keep].T, upper=True)
+    directions = _leading_directions(solution, _TRUNCATION * len(typical) ** 0.5)
+    weights = torch.linalg.solve_triangular(root.T, directions.T, upper=True)
     core = zeros(quadratic, weights.shape[1], quadratic)
     core[i, :, j] = weights[1 + size :] / 2
     core = core + core.permute(2, 1, 0)
     return ComponentNetwork(
-        mean, whiten, weights[0], weights[1 : 1 + size], core, directions[keep] @ solution * typical
+        mean, whiten, weights[0], weights[1 : 1 + size], core, directions @ solution * typical
     )

@@ -18,6 +18,7 @@ and denominators are therefore further hidden numbers, and are divided as in the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -96,17 +97,17 @@ class Expansion:
     core: Tensor
     readout: Tensor
 
+    def hidden(self, names: Sequence[str], state: State) -> Dual:
+        """The hidden numbers (row, hidden). ``names`` are those of the theory parameters."""
+        y = state.grid @ self.by_grid + self.bias
+        if names:
+            y = y + state.parameter(names) @ self.by_theory
+        leading = y[: len(self.core)]
+        return (y[len(names) :] if names else y) + bilinear(leading, self.core, leading)
+
     def predictor(self, model: FitModel) -> Predictor:
         """The predictions of all of the model's data sets."""
-        names = [model.form.parameters.names[k] for k in self.reads.long().tolist()]
-
-        def hidden(state: State) -> Dual:
-            y = state.grid @ self.by_grid + self.bias
-            if names:
-                y = y + state.parameter(names) @ self.by_theory
-            leading = y[: len(self.core)]
-            return (y[len(names) :] if names else y) + bilinear(leading, self.core, leading)
-
+        hidden = partial(self.hidden, [model.form.parameters.names[k] for k in self.reads.long().tolist()])
         operations = [
             _as_ratio(theory.operation) if divided else Operation(theory.operation.points)
             for theory, divided in zip(model.theories.values(), self.divided.tolist())

@@ -1,6 +1,6 @@
 """From the truth to trained networks: which points are learned from, and what each network has to learn."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from pdfscan.surrogate.roles import CHECK, TRAIN
 from pdfscan.surrogate.scalar_network import ScalarNetwork, remainder
 from pdfscan.surrogate.trained import Inputs
 from pdfscan.surrogate.training_points import POINTS_AT_ONCE, TrainingPoints
-from pdfscan.surrogate.truth import Truth, components_of
+from pdfscan.surrogate.truth import Truth, split_into_parts
 from pdfscan.tensors import indices, tensor
 
 #: The fewest training points that the settings allow, and so also the fewest that may be left.
@@ -82,17 +82,16 @@ class Training:
         return scalar_training.train(self._inputs(inputs), values, target.points, iterations, goal)
 
     def component_network(
-        self, parts: Callable[[], Iterable[Mapping[str, np.ndarray]]], inputs: Inputs, quadratic: int
+        self, components: Callable[[np.ndarray], Tensor], inputs: Inputs, quadratic: int
     ) -> ComponentNetwork:
-        """One network for the components of all data sets. ``parts`` yields the truth's parts one at a time."""
+        """One network for all data sets, whose ``components`` (row, component) are asked for part by part."""
 
         def batches() -> Iterator[tuple[Tensor, Tensor]]:
-            for part in parts():
-                if (keep := self._learned[part["rows"]]).any():
-                    places = indices(np.searchsorted(self.rows, part["rows"][keep]))
-                    yield places, components_of(part, list(self._truth.points), keep)
+            for part in split_into_parts(self._drawn):
+                if len(rows := part[self._learned[part]]):
+                    yield indices(np.searchsorted(self.rows, rows)), components(rows)
 
-        return component_network.train(self._inputs(inputs), batches, quadratic)
+        return component_network.train(self._inputs(inputs), batches(), quadratic)
 
     def left_out(self, not_integrable: int) -> tuple[int, float]:
         """The number and the share of the training and test points that are not used, with those dropped before."""

@@ -10,7 +10,7 @@ from pdfscan.likelihood.total import DataTerm
 from pdfscan.parametrisations.protocol import State
 from pdfscan.storage import Arrays
 from pdfscan.surrogate.training_points import TrainingPoints
-from pdfscan.tensors import array, tensor
+from pdfscan.tensors import array
 from pdfscan.theory.observables import Observables
 from pdfscan.theory.predictor import Predictor
 
@@ -60,18 +60,23 @@ class ExactTheory:
     #: The PDFs of some rows of the training points.
     state: Callable[[np.ndarray], State]
 
-    def part(self, rows: np.ndarray) -> Arrays:
-        """chi2, observables and each set's predictions at ``rows``.
+    def components(self, rows: np.ndarray) -> Tensor:
+        """What the network learns, (row, component): the rows of the FK tables, before any ratio is taken."""
+        return self.predictor.components(self.state(rows)).value
 
-        A set's *components* are the rows of its FK table, before ratios are taken and theory parameters applied.
-        The network learns those, so they are kept as well wherever they are not the predictions themselves.
+    def part(self, rows: np.ndarray, with_predictions: bool) -> Arrays:
+        """chi2 and the observables at ``rows``.
+
+        ``with_predictions`` adds those of each set, and its components where they differ from them.
         """
         state, predictor = self.state(rows), self.predictor
         total, sets = self.data.chi2(state, None)
         observables = array(self.observables(state).value) if self.observables else np.zeros((len(rows), 0))
         arrays = {"rows": rows, "total": array(total), "sets": array(sets), "observables": observables}
+        if not with_predictions:
+            return arrays
         operations = predictor.operations
-        components = predictor.components(state).value.split([one.components for one in operations], 1)
+        components = self.components(rows).split([one.components for one in operations], 1)
         predictions = predictor.predictions(state).value.split(predictor.sizes, 1)
         for name, operation, own, predicted in zip(self.names, operations, components, predictions):
             arrays[f"predictions/{name}"] = array(predicted)
@@ -88,9 +93,3 @@ def joined(
     rows, *columns = map(np.concatenate, zip(*pieces))
     total, sets, observables = (own[np.argsort(rows)] for own in columns)
     return Truth(total, sets, observables, points, names, t0)
-
-
-def components_of(part: Mapping[str, np.ndarray], names: Sequence[str], keep: np.ndarray) -> Tensor:
-    """The components (row, component) of the data sets ``names``, at those rows of a part where ``keep`` is true."""
-    keys = [key if (key := f"components/{name}") in part else f"predictions/{name}" for name in names]
-    return tensor(np.concatenate([part[key][keep] for key in keys], 1))

@@ -39,7 +39,7 @@ class TruthSummary(Result):
     #: The number of data points of each set.
     datasets: dict[str, int]
     observables: list[str]
-    #: The files that hold the predictions. There are none if only values of chi2 are known.
+    #: The files that hold the predictions. There are none if those are not known, or were not stored.
     parts: list[str]
     #: The numbers of the training points at which a value is not finite.
     not_finite: list[int]

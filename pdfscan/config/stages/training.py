@@ -7,7 +7,7 @@ from pydantic import Field
 from pdfscan.config import fit, terms
 from pdfscan.sections import Argument, File, Many, Name, Positive, Section
 
-MAX_TRAINING_POINTS = 1_000_000
+MAX_TRAINING_POINTS = 100_000
 
 
 class Sample(Section):
@@ -51,6 +51,9 @@ class ComputeTruth(Section):
 
     observables: dict[Name, terms.Observable] = {}
     """Observables to compute at each point as well. The surrogate learns them, for use as {learned: NAME}."""
+    predictions: bool | None = None
+    """Whether to store every data point's prediction at every training point, which takes hundreds of MB for a
+    global fit. No stage needs them. By default they are stored if they take less than 20 MB."""
     command: Annotated[list[Argument], Field(min_length=1)] | None = None
     """Your program and its arguments, run once for each point, without a shell. {replica} stands for the
     point's number, {parameters} for a JSON file of its parameters, {lhapdf} for its PDF set, and {output} for

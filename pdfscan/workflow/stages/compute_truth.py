@@ -15,23 +15,28 @@ from pdfscan.workflow.pipeline import Job
 from pdfscan.workflow.shards import adopt
 from pdfscan.workflow.stored_training import load_training_points, open_parts, save_truth
 
+#: The predictions are stored unasked if they take fewer bytes than this.
+_SMALL = 20e6
+
 
 def _own_truth(job: Job, model: FitModel, drawn: TrainingPoints) -> tuple[Truth, list[str]]:
-    """Each part is a unit of work, whose file then becomes one of the stage's. Their names are returned too."""
+    """Each part is a unit of work. If it holds predictions, its file becomes one of the stage's, and is named too."""
     if not job.config.has_theory:
         raise InputError(
             "compute_truth: no chi2 or predictions come from outside, and the data sets have no theory"
         )
     t0, parts = job.inputs["sample"].arrays("fit.npz")["t0"], split_into_parts(drawn)
     theory = cache(partial(exact_theory, job.config, model, drawn, t0))
-    paths = job.work.units(
-        "replicas", len(parts), lambda k: theory(int(drawn.origin[parts[k][0]])).part(parts[k])
-    )
-    for path in paths:
-        adopt(path, job.folder / path.name)
     points = {name: len(one) for name, one in model.measurements.items()}
+    if (stored := job.config.compute_truth.predictions) is None:
+        stored = 8 * len(drawn) * sum(points.values()) < _SMALL
+    paths = job.work.units(
+        "replicas", len(parts), lambda k: theory(int(drawn.origin[parts[k][0]])).part(parts[k], stored)
+    )
+    for path in paths if stored else ():
+        adopt(path, job.folder / path.name)
     truth = joined(open_parts(paths), points, list(job.config.compute_truth.observables), t0)
-    return truth, [path.name for path in paths]
+    return truth, [path.name for path in paths if stored]
 
 
 def run(job: Job) -> TruthSummary:
