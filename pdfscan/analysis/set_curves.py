@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdfscan.analysis.curves import PdfValues
+from pdfscan.analysis.curves import CurveValues, PdfValues
 from pdfscan.analysis.results.curves import SeaAndGluon, SetCurves
 from pdfscan.confidence import sigmas
 from pdfscan.pdfsets.moments import momentum_fractions, partons_of
@@ -38,7 +38,7 @@ def usual_values(sets: Sequence[PdfSet], hadron: str, q: float) -> PdfValues:
     return PdfValues(names, _x_points(sets, hadron).tolist(), q)
 
 
-def compared(sets: Mapping[str, PdfSet], values: PdfValues, hadron: str, confidence: float) -> SetCurves:
+def compared(sets: Mapping[str, PdfSet], values: CurveValues, hadron: str, confidence: float) -> SetCurves:
     """The error bands of ``sets``, by their labels. Those at another ``confidence`` are rescaled as Gaussian errors."""
     bands, rescaled = {}, {}
     for label, one in sets.items():

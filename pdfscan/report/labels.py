@@ -70,6 +70,8 @@ def _typeset(node: ast.expr, template: str) -> tuple[str, int, int | None]:
     match node:
         case ast.Constant(value=int() | float() as value):
             return number(value, 6), _ATOM, 0
+        case ast.Name(id=name) if name in _LUMINOSITIES:
+            return rf"\mathcal{{L}}_{{{_LUMINOSITIES[name]}}}", _ATOM, 0
         case ast.Name(id=name):
             return template.format(_PARTONS[name.lower()]), _ATOM, 1
         case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -123,8 +125,6 @@ def _mathematics(words: str, template: str | None = None) -> tuple[str, int] | N
 
 def expression(words: str) -> str:
     """A parton, an expression in partons or a luminosity: "g" becomes xg, and "dbar / ubar" the typeset ratio."""
-    if words in _LUMINOSITIES:
-        return rf"$\mathcal{{L}}_{{{_LUMINOSITIES[words]}}}$"
     return f"${found[0]}$" if (found := _mathematics(words)) else text(words, 40)
 
 

@@ -100,7 +100,8 @@ def comparison_figure(
                     axes.plot(x, (own[k] - base) / unit, color="black", linewidth=0.5, label=label)
                 if is_ratio:
                     ratio_range(axes, [own[1:] for own in shown])
-                elif curves.mass:
+                elif curves.mass and flavour.isidentifier():
+                    typeset += " [GeV$^{-2}$]"
                     axes.set_yscale("log")
                     axes.set_yticks([], minor=True)
                 else:

@@ -35,9 +35,20 @@ class SeaAndGluon(Result):
     inputs: list[MomentumFractions]
     #: Those of the combined sets. The last is the final result.
     outputs: dict[str, MomentumFractions]
+    #: Those of the sets that the result is compared with.
+    compared: dict[str, MomentumFractions] | None = optional()
     x: Array
     #: The final set's correlation cosines (x of the gluon, x of the sea).
     cosines: Array
+
+    def table(self) -> Table:
+        inputs = {f"input {k}": one for k, one in enumerate(self.inputs, 1)}
+        rows = [
+            [name, flavour, one.q, share.mean, share.std, one.sea_gluon_correlation]
+            for name, one in (self.outputs | (self.compared or {}) | inputs).items()
+            for flavour, share in one.shares.items()
+        ]
+        return Table(["set", "flavour", "q", "mean", "std", "sea_gluon_correlation"], rows)
 
 
 class CandidateCurves(Result):

@@ -166,9 +166,10 @@ class Spectrum(Result):
     label: str
     #: (central, lower and upper; bin).
     theory: Array
-    #: For a data set: its values (bin,), and its (uncorrelated and total; bin) errors.
+    #: For a data set: its values (bin,), its (uncorrelated and total; bin) errors, and its kinematic columns.
     data: Array | None = optional()
     errors: Array | None = optional()
+    kinematics: dict[str, Array] | None = optional()
     #: What the bins are bins of, and their centres, where the process has bins of its own.
     variable: str | None = optional()
     centres: Array | None = optional()

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pdfscan.config import fit
+from pdfscan.errors import InputError
+from pdfscan.qcd.flavours import combinations
 from pdfscan.sections import (
     Confidence,
     Flavour,
@@ -17,32 +19,84 @@ from pdfscan.sections import (
     Section,
     refuse,
 )
+from pdfscan.theory import expressions
 
 MAX_SCAN_POINTS = 1001
 Flavours = Annotated[Many[Flavour], Field(min_length=1)]
 SIX: list[Flavour] = ["g", "u", "d", "ubar", "dbar", "s"]
+LUMINOSITIES = ["gg", "qg", "qqbar", "qq"]
+#: By default luminosities end at this share of sqrt(s). Above it, the antiquarks are hardly known.
+_HIGHEST_MASS = 0.3
+#: Every curve is a scan at each of its points, and a panel of its figure.
+_MOST_CURVES = 30
 
 
 class Curves(Section):
-    """The PDFs xf(x, Q) of some flavours at one scale, over a range of x."""
+    """Expressions in the PDFs xf(x, Q) at one scale over a range of x, or in luminosities over a range of mass."""
 
-    flavours: Flavours = SIX
+    flavours: Annotated[Many[Name], Field(min_length=1, max_length=_MOST_CURVES)] = [*SIX]
+    """Partons, or expressions in them such as `dbar / ubar`. With `sqrt_s` they are luminosities instead: by default
+    gg, qg, qqbar and qq."""
     q: Positive | None = None
     """The scale in GeV. By default it is the starting scale Q0."""
     x_min: Fraction = 1e-5
     x_max: Fraction = 0.8
     points: Annotated[int, Field(ge=2, le=MAX_SCAN_POINTS)] = 50
-    """The number of values of x from `x_min` to `x_max`."""
+    """The number of values of x from `x_min` to `x_max`, or of the mass."""
+    sqrt_s: Positive | None = None
+    """The energy of the collider in GeV, for parton luminosities against the mass."""
+    mass_min: Positive = 20.0
+    mass_max: Positive | None = None
+    """In GeV. By default it is 0.3 `sqrt_s`."""
+
+    @property
+    def curves(self) -> list[str]:
+        return LUMINOSITIES if self.sqrt_s and self.flavours == SIX else self.flavours
+
+    @property
+    def mass_range(self) -> tuple[float, float]:
+        return self.mass_min, self.mass_max or _HIGHEST_MASS * (self.sqrt_s or 0)
+
+    @field_validator("flavours")
+    @classmethod
+    def _lower_case(cls, given: list[str]) -> list[str]:
+        return [text.lower() for text in given]
 
     @model_validator(mode="after")
     def _range(self) -> Self:
+        for key in ("q", "x_min", "x_max") if self.sqrt_s else ("mass_min", "mass_max"):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise refuse(
+                    key, "is not for luminosities" if self.sqrt_s else "is for luminosities, with 'sqrt_s'"
+                )
         if self.x_min >= self.x_max:
             raise refuse("x_min", "must be below x_max")
+        if self.sqrt_s and not self.mass_range[0] < self.mass_range[1] < self.sqrt_s:
+            raise refuse(
+                "mass_max", f"must lie between mass_min = {self.mass_min:g} and sqrt_s; all are in GeV"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _names(self) -> Self:
+        known = LUMINOSITIES if self.sqrt_s else list(combinations("proton"))
+
+        def name(word: str, arguments: tuple[float, ...]) -> str:
+            if arguments or word not in known:
+                hint = "; luminosities need 'sqrt_s'" * (word in LUMINOSITIES and not self.sqrt_s)
+                raise InputError(f"'{word}{'(...)' * bool(arguments)}' is none of {', '.join(known)}{hint}")
+            return word
+
+        try:
+            for text in self.curves:
+                expressions.parse(text, name)
+        except InputError as error:
+            raise refuse("flavours", str(error)) from None
         return self
 
 
 class Bands(Curves):
-    """Uncertainty bands of the PDFs, from one Lagrange-multiplier scan for each flavour and value of x."""
+    """Uncertainty bands, from one Lagrange-multiplier scan for each curve and each of its points."""
 
     confidence: Confidence | None = None
     """The confidence level of these bands in per cent. By default it is that of the other scans."""
