@@ -16,7 +16,7 @@ import numpy as np
 from pdfscan.errors import InputError
 
 #: An ``.appl`` file is unpacked in memory.
-MAX_APPL_BYTES = 8_000_000_000
+MAX_APPL_BYTES = 2_000_000_000
 #: The number that opens and closes each entry of an ``.appl`` file.
 _GUARD = 1234567890123456
 
