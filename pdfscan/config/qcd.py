@@ -1,4 +1,4 @@
-"""The section ``theory`` of a configuration: the order, alpha_s, the quark masses and the heavy-quark scheme."""
+"""The section ``theory`` of a configuration: the order, alpha_s, the masses, the heavy-quark scheme and the scales."""
 
 from typing import Annotated, Literal, Self
 
@@ -22,6 +22,10 @@ class QcdSettings(Section):
     heavy_quarks: Literal["s-acot-chi", "massless"] = "s-acot-chi"
     target_mass: bool = True
     """Whether deep-inelastic scattering has target-mass corrections."""
+    mu_r: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    """A factor on the renormalisation scale of every process and grid."""
+    mu_f: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    """A factor on their factorisation scale."""
 
     @model_validator(mode="after")
     def _lowest(self) -> Self:

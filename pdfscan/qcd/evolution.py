@@ -8,12 +8,14 @@ In shapes, ``input`` is the vector that the operator acts on: the flavours that 
 all nodes. ``flavour`` always runs over all eleven partons.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from torch import Tensor
 
 from pdfscan.errors import InputError
@@ -23,6 +25,8 @@ from pdfscan.tensors import indices, tensor
 
 #: The highest scale in GeV.
 Q_MAX = 1e5
+#: No evolution goes below this scale in GeV, where alpha_s approaches 1.
+LOWEST_SCALE = 0.8
 #: Scales closer than this, relatively, are the same scale.
 SAME_SCALE = 1e-6
 #: The values of ``mz``, in GeV, that can stand for the Z's mass.
@@ -120,14 +124,15 @@ class PdfBasis(Protocol):
 
 
 class Evolution:
-    """The evolution operator and alpha_s from ``qcd.q_min`` to ``Q_MAX``. HOPPET runs when they are first needed."""
+    """The evolution operator and alpha_s from ``qcd.q_min`` to ``q_max``. HOPPET runs when they are first needed."""
 
-    def __init__(self, qcd: Qcd) -> None:
-        self.qcd = qcd
-        ends = log_log(np.array(qcd.edges))
+    def __init__(self, qcd: Qcd, q_max: float = Q_MAX) -> None:
+        self.qcd, self._edges = qcd, np.array([*(edge for edge in qcd.edges if edge < q_max), q_max])
+        ends = log_log(self._edges)
         self._middles, self._halves = (ends[1:] + ends[:-1]) / 2, np.diff(ends) / 2
         # Each segment between thresholds gets three knots, and nine more for each unit of ln ln Q that it spans.
-        self._nodes = [np.polynomial.chebyshev.chebpts1(3 + round(18 * half)) for half in self._halves]
+        self._nodes = [chebpts1(3 + round(18 * half)) for half in self._halves]
+        self._to_series = [np.linalg.inv(chebvander(nodes, len(nodes) - 1)) for nodes in self._nodes]
         self.knots = from_log_log(np.concatenate([m + h * t for m, h, t in self._segments()]))
 
     @property
@@ -185,21 +190,19 @@ class Evolution:
         return indices(np.transpose(columns))
 
     def check_range(self, q: np.ndarray) -> None:
-        if len(bad := q[(q < self.qcd.q_min * (1 - SAME_SCALE)) | (q > Q_MAX * (1 + SAME_SCALE))]):
-            raise InputError(
-                f"Q = {bad[0]:.4g} GeV is outside the evolution's {self.qcd.q_min:g} to {Q_MAX:g} GeV"
-            )
+        low, high = self._edges[[0, -1]]
+        if len(bad := q[(q < low * (1 - SAME_SCALE)) | (q > high * (1 + SAME_SCALE))]):
+            raise InputError(f"Q = {bad[0]:.4g} GeV is outside the evolution's {low:g} to {high:g} GeV")
 
     def knot_weights(self, q: np.ndarray) -> np.ndarray:
         """The weights (scale, knot) that interpolate to the scales ``q``. Each uses one segment's knots."""
         self.check_range(q)
-        segment = np.searchsorted(np.array(self.qcd.edges[1:-1]), q)
-        vander = np.polynomial.chebyshev.chebvander
-        blocks = []
-        for index, (middle, half, nodes) in enumerate(self._segments()):
-            position, degree = np.clip((log_log(q) - middle) / half, -1, 1), len(nodes) - 1
-            block = vander(position, degree) @ np.linalg.inv(vander(nodes, degree))
-            blocks.append(block * (segment == index)[:, None])
+        segment = np.searchsorted(self._edges[1:-1], q)
+        blocks = [np.zeros((len(q), len(nodes))) for nodes in self._nodes]
+        for index in set(segment.tolist()):
+            own, to_series = segment == index, self._to_series[index]
+            position = np.clip((log_log(q[own]) - self._middles[index]) / self._halves[index], -1, 1)
+            blocks[index][own] = chebvander(position, len(to_series) - 1) @ to_series
         return np.concatenate(blocks, 1)
 
     def alpha_s(self, q: np.ndarray) -> np.ndarray:
@@ -237,6 +240,13 @@ class Evolution:
         """
         return torch.stack(
             [xf @ torch.tensordot(weights, self._expand(one), 1).T for one in self._response], 1
+        )
+
+    def of_input(self, xf: Tensor) -> Callable[[float, np.ndarray], Tensor]:
+        """The function (q, x) -> xf (flavour, x) of a single PDF, which is ``xf`` (input,) at Q0."""
+        at_knots = torch.stack([self._expand(response) @ xf for response in self._response], -1)
+        return lambda q, x: (
+            at_knots @ tensor(self.knot_weights(np.array([q]))[0]) @ tensor(xgrid.weights(x)).T
         )
 
     def evolve(self, xf: Tensor, x: np.ndarray, q: np.ndarray) -> Tensor:

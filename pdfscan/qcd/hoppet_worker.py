@@ -1,6 +1,6 @@
-"""Tabulate HOPPET's evolution and DIS coefficient functions as matrices on our x grid.
+"""Tabulate HOPPET's evolution, splitting functions and DIS coefficient functions as matrices on our x grid.
 
-Both are linear in the PDFs. So it is enough to give HOPPET each interpolating function of the grid in turn, as the
+All are linear in the PDFs. So it is enough to give HOPPET each interpolating function of the grid in turn, as the
 PDF of one *parent* parton, and to record what comes out at every node.
 
 HOPPET has global state, prints from Fortran and ends the process on an error. This module therefore runs as a process
@@ -11,6 +11,7 @@ import json
 import sys
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 
 import hoppet
 import numpy as np
@@ -66,6 +67,33 @@ def evolution(
     return {"response": response, "alpha_s": [hoppet.AlphaS(q) for q in scales]}
 
 
+def splittings() -> dict[str, ArrayLike]:
+    """The kernels of the evolution, as responses (parent, flavour, node, parent node) like those of ``evolution``.
+
+    ``splitting`` (nf - 3, loops - 1, ...) has the coefficients of (alpha_s / 2 pi)^loops in d xf / d ln Q^2, at one and
+    two loops. ``matching`` is the coefficient of (alpha_s / 2 pi)^2 in the jump of xf at the bottom quark's pole mass,
+    and is the same at the charm's. It is read off from the evolution over a tiny step across that threshold.
+    """
+    mb, alpha_s, step = 4.0, 0.1, 1e-7
+    _start(2.0, mb, 3.0, 5.0, 0.1, 3)
+    hoppet.PreEvolve(alpha_s, mb * (1 + step), 3, 1.0, mb * (1 - step))
+    shape = (2, 11, xgrid.SIZE, xgrid.SIZE)
+    splitting, matching, nodes = np.empty((3, 2, *shape)), np.empty(shape), xgrid.NODES.tolist()
+
+    def on_nodes(read: Callable[..., list[float]], *arguments: float) -> np.ndarray:
+        return np.array([read(x, *arguments) for x in nodes])[:, 1:12].T
+
+    for parent, flavour in enumerate((hoppet.iflv_g, hoppet.iflv_u)):
+        for node in range(xgrid.SIZE):
+            hoppet.CachedEvolve(_basis_function(flavour, node))
+            above, below = (on_nodes(hoppet.Eval, mb * (1 + sign * step)) for sign in (1, -1))
+            matching[parent, :, :, node] = (above - below) / (alpha_s / (2 * np.pi)) ** 2
+            for nf, loops in product((3, 4, 5), (1, 2)):
+                own = on_nodes(hoppet.EvalSplit, mb * (1 - step), loops, nf)
+                splitting[nf - 3, loops - 1, parent, :, :, node] = own
+    return {"splitting": splitting, "matching": matching}
+
+
 def coefficients() -> dict[str, ArrayLike]:
     """The massless DIS coefficient functions at NLO and NNLO, as matrices from xf on the nodes to F on the nodes.
 
@@ -117,7 +145,6 @@ def coefficients() -> dict[str, ArrayLike]:
 
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
-    job: Callable[..., dict[str, ArrayLike]] = (
-        evolution if request.pop("job") == "evolution" else coefficients
-    )
+    jobs: list[Callable[..., dict[str, ArrayLike]]] = [evolution, splittings, coefficients]
+    job = {one.__name__: one for one in jobs}[request.pop("job")]
     np.savez(sys.argv[2], allow_pickle=False, **job(**request))

@@ -124,6 +124,21 @@ def luminosity_block(
     return Block(row, q, (xgrid.NODES, xgrid.NODES), spread, power)
 
 
+def order_blocks(
+    row: int, q: float, total: np.ndarray, born: np.ndarray | None, channels: np.ndarray
+) -> Iterator[Block]:
+    """A ``luminosity_block`` of the weights ``total`` or, given their ``born`` term, one block for LO and one for NLO.
+
+    Only scale variations need the orders apart, and one block is folded twice as fast. The LO has no alpha_s.
+    """
+    if born is None:
+        yield luminosity_block(row, q, total, channels)
+        return
+    yield luminosity_block(row, q, born, channels, 0)
+    if (total != born).any():
+        yield luminosity_block(row, q, total - born, channels, 1)
+
+
 def node_weights(x1: np.ndarray, x2: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Turn weights on xf(x1) xf(x2) at any points into weights on the nodes of the x grid, by interpolation.
 

@@ -103,6 +103,17 @@ class FkTable:
         ]
         return FkTable(pieces, self.x_min)
 
+    @property
+    def missing(self) -> np.ndarray:
+        """The mask (row,) of the rows that are NaN, since they need a scale below the range of the PDFs."""
+        sums = [
+            piece.core.sum((0, 2))
+            if isinstance(piece, Bilinear)
+            else piece.weights.movedim(-2, 0).flatten(1).sum(1)
+            for piece in self.pieces
+        ]
+        return np.isnan(array(torch.cat(sums)))
+
     @staticmethod
     def concatenate(tables: Sequence["FkTable"]) -> "FkTable":
         return FkTable(
@@ -128,11 +139,8 @@ class FkTable:
         return FkTable(pieces, float(arrays["x_min"]))
 
 
-def fold(blocks: Iterable[Block], rows: int, basis: PdfBasis, hadrons: Hadrons) -> FkTable:
-    """The FK table of ``rows`` predictions, from their ``blocks`` in ascending order of rows.
-
-    It is bilinear if both hadrons are the fitted one. With one hadron, or with a fixed target, it is linear.
-    """
+def for_hadrons(blocks: Iterable[Block], hadrons: Hadrons) -> Iterator[Block]:
+    """``blocks`` as they act on the PDFs of ``hadrons``. They are refused if they do not suit those, or are none."""
     stream = iter(blocks)
     if (first := next(stream, None)) is None:
         raise InputError(_NO_WEIGHTS)
@@ -140,18 +148,38 @@ def fold(blocks: Iterable[Block], rows: int, basis: PdfBasis, hadrons: Hadrons) 
     # A pion's valence falls only linearly towards x = 1, which the x grid follows much further.
     if hadrons.fitted == "proton":
         stream = below_large_x(stream, 2 if target is None else 1)
-    if len(first.x) == 1:
-        if target is not None:
-            raise InputError("has one hadron, so it takes no 'target'")
-        return _fold_linear(stream, rows, basis, None)
-    if target is None:
-        return _fold_bilinear(stream, rows, basis)
+    if len(first.x) == 1 and target is not None:
+        raise InputError("has one hadron, so it takes no 'target'")
     if hadrons.antiparticle:
         stream = (replace(block, weights=block.weights[::-1].copy()) for block in stream)
-    return _fold_linear(stream, rows, basis, target)
+    return stream
 
 
-def _reach(block: Block, side: int) -> float:
+def fold(blocks: Iterable[Block], rows: int, basis: PdfBasis, hadrons: Hadrons) -> FkTable:
+    """The FK table of ``rows`` predictions, from the blocks of ``for_hadrons`` in ascending order of rows.
+
+    It is bilinear if both hadrons are the fitted one. With one hadron, or with a fixed target, it is linear.
+    """
+    first = next(stream := iter(blocks))
+    if len(first.x) == 2 and hadrons.target is None:
+        return _fold_bilinear(chain([first], stream), rows, basis)
+    return _fold_linear(chain([first], stream), rows, basis, hadrons.target)
+
+
+def without_zeros(block: Block) -> tuple[Tensor, list[Tensor]]:
+    """A block's weights as a matrix without its empty rows and columns, and the indices of those that are left.
+
+    Each index runs over (flavour, x) of one hadron. A block of one hadron is a single column.
+    """
+    weights = block.weights.reshape(len(block.weights) * len(block.x[0]), -1)
+    used = [
+        np.flatnonzero(weights.any(1)),
+        np.flatnonzero(weights.any(0)) if len(block.x) > 1 else np.array([0]),
+    ]
+    return tensor(weights[np.ix_(*used)]), [indices(own) for own in used]
+
+
+def reach(block: Block, side: int) -> float:
     """The smallest x at which the hadron ``side`` (0 or 1) has a weight that is not zero."""
     others = tuple(axis for axis in range(block.weights.ndim) if axis != 2 * side + 1)
     return float(block.x[side][block.weights.any(others)].min(initial=1.0))
@@ -161,7 +189,7 @@ def _fold_linear(blocks: Iterable[Block], rows: int, basis: PdfBasis, target: Pd
     """Contract the first hadron's axes with the evolution, and any second hadron's with each member of ``target``."""
     total, x_min = None, 1.0
     for block in blocks:
-        x_min = check_x(min(x_min, _reach(block, 0)))
+        x_min = check_x(min(x_min, reach(block, 0)))
         weights = tensor(block.weights).flatten(0, 1)
         if target is None:
             weights = weights[None]
@@ -184,24 +212,28 @@ def _fold_bilinear(blocks: Iterable[Block], rows: int, basis: PdfBasis) -> FkTab
     def operator(q: float, x: bytes) -> Tensor:
         return basis.operator(q, np.frombuffer(x)).flatten(0, 1)
 
-    reach = [1.0]
+    lowest = [1.0]
 
     def dense_rows() -> Iterator[tuple[int, Tensor]]:
         for row, shares in groupby(blocks, lambda block: block.row):
             dense = zeros()
             for block in shares:
-                reach.append(check_x(min(_reach(block, 0), _reach(block, 1))))
-                weights = block.weights.reshape(block.weights[:, :, 0, 0].size, -1)
-                used = [np.flatnonzero(weights.any(1)), np.flatnonzero(weights.any(0))]
-                left, right = (
-                    operator(block.q, x.tobytes())[indices(keep)] for x, keep in zip(block.x, used)
-                )
-                dense = dense + torch.linalg.multi_dot([left.T, tensor(weights[np.ix_(*used)]), right])
+                lowest.append(check_x(min(reach(block, 0), reach(block, 1))))
+                weights, used = without_zeros(block)
+                left, right = (operator(block.q, x.tobytes())[keep] for x, keep in zip(block.x, used))
+                dense = dense + torch.linalg.multi_dot([left.T, weights, right])
             yield row, dense
 
+    pieces = compressed(dense_rows(), rows, basis)
+    if min(lowest) == 1.0:
+        raise InputError(_NO_WEIGHTS)
+    return FkTable(pieces, min(lowest))
+
+
+def compressed(stream: Iterator[tuple[int, Tensor]], rows: int, basis: PdfBasis) -> list[Piece]:
+    """The pieces of a table of ``rows``, from a ``stream`` of those that are not empty, each as (input, input)."""
     mean, root = basis.typical()
     pieces: list[Piece] = []
-    stream = dense_rows()
     row, dense = next(stream, (rows, mean))
     for start in range(0, rows, _ROWS_PER_CORE):
         stack = zeros(min(_ROWS_PER_CORE, rows - start), len(mean), len(mean))
@@ -209,9 +241,7 @@ def _fold_bilinear(blocks: Iterable[Block], rows: int, basis: PdfBasis) -> FkTab
             stack[row - start] = dense
             row, dense = next(stream, (rows, mean))
         pieces.append(_compress(stack, mean, root))
-    if min(reach) == 1.0:
-        raise InputError(_NO_WEIGHTS)
-    return FkTable(pieces, min(reach))
+    return pieces
 
 
 def _compress(stack: Tensor, mean: Tensor, root: Tensor) -> Bilinear:

@@ -9,6 +9,7 @@ import inspect
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +67,11 @@ class _Guarded(Process):
         # The table will be stored under the hash that the file has now, but this class is as old as the settings.
         if not isinstance(self, self.process.load(Process)):  # type: ignore[type-abstract]
             raise StageError(f"{self.process.file} was changed while it was in use; start again")
+        if theory.variation and type(self).__bases__[1].fk_table is not Process.fk_table:  # type: ignore[attr-defined]
+            raise InputError(
+                f"{self.process.name} makes its own FK table, so its scales cannot be varied; "
+                "keep them with 'vary_scales: false'"
+            )
         with self._errors():
             return super().fk_table(points, theory, hadrons)
 
@@ -102,6 +108,10 @@ def _fault(block: object, last_row: int, rows: int) -> str | None:
         return f"gave a complex weight in row {block.row}"
     if not (np.isfinite(block.q) and np.isfinite(block.weights).all()):
         return f"gave a scale or a weight that is not finite in row {block.row}"
+    if block.power is not None and not (isinstance(block.power, int | np.integer) and block.power >= 0):
+        return f"gave the power {block.power!r} of alpha_s in row {block.row}; it must be 0, 1, 2, ..."
+    if block.mu_r is not None and not (isinstance(block.mu_r, Real) and 0 < float(block.mu_r) < np.inf):
+        return f"gave a mu_r that is no positive number in row {block.row}"
     return None
 
 

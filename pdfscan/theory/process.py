@@ -8,16 +8,17 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from pdfscan.data.files import find_file
 from pdfscan.errors import InputError
 from pdfscan.sections import ORDERS, Name, Order, choices, refuse
 from pdfscan.theory.blocks import Block
+from pdfscan.theory.scales import Variation
 from pdfscan.theory.terms import KFactor, Term, supplied_orders
 
 if TYPE_CHECKING:
@@ -35,13 +36,15 @@ class Theory:
     """The QCD that a table is made for: the fit's order, its heavy-quark scheme, alpha_s and the masses in GeV.
 
     ``basis`` supplies the last two, and the PDFs at every scale that the table is folded with. ``target_mass``
-    says whether deep-inelastic scattering is to have target-mass corrections.
+    says whether deep-inelastic scattering is to have target-mass corrections. With a ``variation``, the table is for
+    other scales than the process's own. The process still gives its blocks at its own scales, but order by order.
     """
 
     order: Order
     heavy_quarks: str
     basis: "PdfBasis"
     target_mass: bool = True
+    variation: Variation | None = None
 
     @property
     def mc(self) -> float:
@@ -77,11 +80,13 @@ class Hadrons:
 class Points:
     """The rows that a table is wanted for. ``keep`` (row,) is true for those that pass the cuts.
 
-    ``kinematics`` are the data's columns at the kept rows, and ``points["x"]`` gives one of them.
+    ``kinematics`` are the data's columns at the kept rows, and ``points["x"]`` gives one of them. If scales
+    are varied and NNLO comes from a K-factor, ``nnlo_factors`` has that factor at the kept rows.
     """
 
     keep: np.ndarray
     kinematics: Mapping[str, np.ndarray] = field(default_factory=dict)
+    nnlo_factors: np.ndarray | None = None
 
     def __len__(self) -> int:
         return int(self.keep.sum())
@@ -92,6 +97,18 @@ class Points:
                 f"needs data with the kinematic column '{name}'; they have {sorted(self.kinematics)}"
             )
         return self.kinematics[name]
+
+
+def folded(
+    blocks: Iterable[Block], points: Points, theory: Theory, hadrons: Hadrons, highest: int | None = None
+) -> "FkTable":
+    """The FK table of ``blocks`` at the scales of ``theory``. ``highest`` is as for ``fold_varied``."""
+    from pdfscan.theory.fk_tables import fold, for_hadrons
+    from pdfscan.theory.varied_tables import fold_varied
+
+    if theory.variation is None:
+        return fold(for_hadrons(blocks, hadrons), len(points), theory.basis, hadrons)
+    return fold_varied(for_hadrons(blocks, hadrons), points, theory.basis, theory.variation, hadrons, highest)
 
 
 @dataclass(frozen=True)
@@ -186,6 +203,9 @@ class Process(Term, metaclass=_ShortHelp):
     To offer several orders, declare ``order: Literal["lo", "nlo"] | None = None``. pdfscan then sets ``self.order``
     to the highest one that the fit's order allows and that no K-factor supplies.
 
+    For scale variations, yield each order as blocks of its own, and give them their ``power`` of alpha_s. pdfscan
+    derives the logarithms. Without that, other scales are refused.
+
     Editing your file makes its tables and results stale. Modules that it imports are not followed, and neither are
     files that it opens, unless they are settings of the type ``DataFile``.
 
@@ -206,7 +226,14 @@ class Process(Term, metaclass=_ShortHelp):
     #: Whether the table depends on ``theory.heavy_quarks`` or ``theory.target_mass``. If not, one table serves all.
     uses_dis_settings: ClassVar[bool] = True
     #: Settings that only name, choose or rescale rows, so that changing them needs no new table.
-    outside_table: ClassVar[frozenset[str]] = frozenset({"k_factors", "factor", "label", "bin"})
+    outside_table: ClassVar[frozenset[str]] = frozenset(
+        {"k_factors", "factor", "label", "bin", "vary_scales", "scale_group"}
+    )
+
+    vary_scales: bool = True
+    """If false, it stays at its own scales whatever `theory.mu_r` and `mu_f` are, and gets no scale errors."""
+    scale_group: Annotated[str, Field(pattern=r"^[A-Za-z0-9_+-]+$", max_length=50)] | None = None
+    """Processes with the same name here share mu_R in the scale errors. By default it is the kind of process."""
 
     @abstractmethod
     def approximations(self, theory: Theory) -> list[str]:
@@ -225,12 +252,14 @@ class Process(Term, metaclass=_ShortHelp):
 
     def fk_table(self, points: Points, theory: Theory, hadrons: Hadrons) -> "FkTable":
         """One row for each of the kept ``points``, before any factors."""
-        from pdfscan.theory.fk_tables import fold
-
         if self.own_bins() is None:
-            return fold(self.blocks(points, theory), len(points), theory.basis, hadrons)
+            return folded(self.blocks(points, theory), points, theory, hadrons)
         every = Points(np.ones_like(points.keep))
-        table = fold(self.blocks(every, theory), len(every), theory.basis, hadrons).select(points.keep)
+        if points.nnlo_factors is not None:
+            factors = np.ones(len(every))
+            factors[points.keep] = points.nnlo_factors
+            every = replace(every, nnlo_factors=factors)
+        table = folded(self.blocks(every, theory), every, theory, hadrons).select(points.keep)
         return replace(table, x_min=max(table.x_min, self._lowest_x()))
 
     def _lowest_x(self) -> float:
@@ -258,6 +287,19 @@ class Process(Term, metaclass=_ShortHelp):
     def held_order(self, order: Order) -> int:
         """The order (0 is LO) that a fit at ``order`` gets from this process even if K-factors supply it too."""
         return 0
+
+    def _stops_at_nlo(self, order: Order) -> bool:
+        """Whether it is known to be an NLO calculation in a fit at ``order``, once ``at_order`` has been applied."""
+        return getattr(self, "order", None) == "nlo"
+
+    def nnlo_factor(self, order: Order) -> KFactor | None:
+        """Its own K-factor that takes it from NLO to NNLO, if any. Scale variations treat that as the NNLO term."""
+        own = [one for one in self.k_factors if one.order == "nnlo"]
+        return own[0] if own and self._stops_at_nlo(order) else None
+
+    def default_scale_group(self) -> str:
+        """The kind of process, which shares its renormalisation scale in the scale errors."""
+        return self.default_name()
 
     @staticmethod
     def locate(name: str) -> Path:

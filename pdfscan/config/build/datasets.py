@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pdfscan.config import Config
 from pdfscan.config.build.measurements import read_measurement
-from pdfscan.config.build.theory_tables import Rows, TableBuilder
+from pdfscan.config.build.theory_tables import BuiltTheory, Rows, TableBuilder
 from pdfscan.config.dataset import Dataset
 from pdfscan.config.fit import Effect
 from pdfscan.config.known_theory import check_predictable
@@ -26,7 +26,6 @@ from pdfscan.progress import progress
 from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.tensors import tensor
 from pdfscan.theory import expressions
-from pdfscan.theory.predictor import FoldedTheory
 
 #: The documented limit on the points of all sets together. A larger fit is refused before any table is built.
 MAX_TOTAL_POINTS = 50_000
@@ -58,7 +57,7 @@ def read_datasets(config: Config) -> dict[str, Selected | None]:
 
 def build_theories(
     config: Config, selected: Mapping[str, Selected | None], basis: PdfBasis, varied: str | None = None
-) -> dict[str, FoldedTheory]:
+) -> dict[str, BuiltTheory]:
     """The theory of the ``selected`` data sets, for PDFs that ``basis`` takes to each scale.
 
     If ``varied`` names a fixed target, such as tungsten, the FK tables get a leading axis over that set's members,

@@ -6,7 +6,8 @@ applies K-factors. It knows no process by name.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -16,15 +17,21 @@ from pdfscan.config.build.corrections import check_held_orders, product
 from pdfscan.config.build.pdf_sets import load_target
 from pdfscan.config.references import first_present, plain
 from pdfscan.config.terms import Calculation, Combined
+from pdfscan.dual import Dual
 from pdfscan.errors import InputError
-from pdfscan.qcd.evolution import Evolution, PdfBasis, Qcd
+from pdfscan.qcd.bases import OnePdf
+from pdfscan.qcd.evolution import LOWEST_SCALE, Evolution, PdfBasis, Qcd
 from pdfscan.sections import ORDERS
 from pdfscan.storage import cached
-from pdfscan.tensors import tensor
+from pdfscan.tensors import array, tensor
 from pdfscan.theory.fk_tables import FkTable
 from pdfscan.theory.operations import Combination, Quotient
 from pdfscan.theory.predictor import FoldedTheory, Operation
 from pdfscan.theory.process import Part, Points, Process, Theory, known_widths
+from pdfscan.theory.scales import CENTRAL, SEVEN_POINTS, ScaleFactors, Variation
+
+#: A message lists this many stretches of consecutive rows, and only counts the others.
+_STRETCHES_LISTED = 20
 
 
 def build_evolution(config: Config) -> Evolution:
@@ -60,18 +67,55 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class BuiltTheory(FoldedTheory):
+    """With the ``processes`` that the table's rows come from, each with its number of rows.
+
+    ``kept`` (point,) has the position of each point among the rows before any cuts.
+    """
+
+    processes: Sequence[tuple[Process, int]]
+    kept: np.ndarray
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """The predictions (n, point) for the values ``rows`` (n, row) of the table, without theory parameters."""
+        return array(reduce(lambda own, step: step(own), self.operation.steps, Dual(tensor(rows))).value)
+
+    def missing(self) -> np.ndarray:
+        """The mask (point,) of the points that depend on a missing row of the table: those that move if it does."""
+        rows = np.sqrt(2 + np.arange(len(self.table)))
+        before, after = (
+            self.values(own[None])[0] for own in (rows, np.where(self.table.missing, rows**2, rows))
+        )
+        return np.asarray(before != after)
+
+    def name_missing(self, lowest: float) -> str:
+        """Words for the points that need a scale below ``lowest``, the limit of the PDFs in GeV."""
+        rows = self.kept[self.missing()]
+        stretches = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+        listed = [f"{own[0]}-{own[-1]}" if len(own) > 1 else str(own[0]) for own in stretches]
+        more = ", ..." if len(listed) > _STRETCHES_LISTED else ""
+        return (
+            f"a lowered scale falls below {lowest:g} GeV, where the PDFs end, at {len(rows)} of {len(self.kept)} "
+            f"points: the rows {', '.join(listed[:_STRETCHES_LISTED])}{more} (counted from 0, before cuts)"
+        )
+
+
+@dataclass(frozen=True)
 class TableBuilder:
     """Builds the FK tables of data sets and observables, folded with the PDFs of ``basis``.
 
     If ``varied`` names a fixed target, such as tungsten, its tables get a leading axis over that set's members, for the
     nuclear refits. Otherwise only the central member of a target is used.
+
+    The tables are at the scales of the section ``theory``. For a basis ``OnePdf``, they are at the seven points around
+    those, and rows whose scales are too low are left missing; otherwise such rows are refused.
     """
 
     config: Config
     basis: PdfBasis
     varied: str | None = None
 
-    def build(self, term: Calculation, rows: Rows | None = None) -> FoldedTheory:
+    def build(self, term: Calculation, rows: Rows | None = None) -> BuiltTheory:
         """The theory of a data set's ``rows`` or, without them, of all the bins that an observable has."""
         term = term.at_order(self.config.theory.order)
         check_held_orders(term, self.config.theory.order)
@@ -80,8 +124,35 @@ class TableBuilder:
                 raise InputError("this process takes its kinematics from data, so it needs a data set")
             rows = Rows.whole(len(self._all_widths(term, Rows.whole(0))))
         tables, combination, widths = self._node(term, rows)
-        table = FkTable.concatenate(tables)
-        return FoldedTheory(table, Operation(len(table), combination.steps()), widths, combination)
+        table, processes = (
+            FkTable.concatenate([own for _, own in tables]),
+            [(one, len(own)) for one, own in tables],
+        )
+        operation, kept = Operation(len(table), combination.steps()), np.flatnonzero(rows.keep)
+        built = BuiltTheory(table, operation, widths, combination, processes, kept)
+        if not isinstance(self.basis, OnePdf) and self._factors != CENTRAL and table.missing.any():
+            raise InputError(f"{built.name_missing(self.lowest_scale)}; cut them, or raise the scale")
+        return built
+
+    @property
+    def _factors(self) -> ScaleFactors:
+        return ScaleFactors(self.config.theory.mu_r, self.config.theory.mu_f)
+
+    @property
+    def _backwards(self) -> bool:
+        """Whether a lowered scale may leave the range of the basis. A set's own grid is never extended."""
+        return self.basis.backwards if isinstance(self.basis, OnePdf) else isinstance(self.basis, Evolution)
+
+    @property
+    def lowest_scale(self) -> float:
+        """The limit in GeV for a lowered scale."""
+        return min(self.basis.qcd.q_min, LOWEST_SCALE if self._backwards else np.inf)
+
+    def _variation(self, process: Process) -> Variation | None:
+        """The scales that the tables of ``process`` are for, or None for its own."""
+        own, around = self._factors, SEVEN_POINTS if isinstance(self.basis, OnePdf) else (CENTRAL,)
+        factors = tuple(ScaleFactors(own.mu_r * one.mu_r, own.mu_f * one.mu_f) for one in around)
+        return Variation(factors, self._backwards) if process.vary_scales and factors != (CENTRAL,) else None
 
     def _operand_widths(self, term: Combined, rows: Rows) -> list[np.ndarray]:
         """The widths of each operand's bins.
@@ -100,8 +171,10 @@ class TableBuilder:
         own = term.own_bins()
         return np.ones(len(rows.keep)) if own is None else own.widths
 
-    def _node(self, term: Calculation, rows: Rows) -> tuple[list[FkTable], Combination, np.ndarray]:
-        """The FK tables below a term, how their rows combine into its values, and the widths of its kept bins.
+    def _node(
+        self, term: Calculation, rows: Rows
+    ) -> tuple[list[tuple[Process, FkTable]], Combination, np.ndarray]:
+        """The processes below a term with their tables, how their rows combine, and the widths of its kept bins.
 
         A term may have a bin for every data point, or only for those that pass the cuts.
         """
@@ -115,7 +188,7 @@ class TableBuilder:
             rows = rows.select(uncut)
         if not isinstance(term, Combined):
             table, errors = self._scaled(term, rows, whole)
-            return [table], Combination(tensor(errors)), widths[rows.keep]
+            return [(term, table)], Combination(tensor(errors)), widths[rows.keep]
         nodes = [self._node(*operand) for operand in self._operand_rows(term, rows)]
         parts, quotient = [part for _, part, _ in nodes], None
         if term.operation != "concatenate":
@@ -153,7 +226,15 @@ class TableBuilder:
         kinematics = {key: column[rows.keep] for key, column in rows.kinematics.items()}
         layout = process.layout(Points(rows.keep, kinematics))
         factors, errors = product(process, whole.keep, whole.kinematics, layout.stored)
-        table = FkTable.concatenate([self._table(part) for part in layout.parts])
+        parts = layout.parts
+        if self._variation(process) and (nnlo := process.nnlo_factor(self.config.theory.order)):
+            alone = process.model_copy(update={"k_factors": [nnlo], "factor": 1.0})
+            values = product(alone, whole.keep, whole.kinematics, layout.stored)[0]
+            shares = np.split(values, np.cumsum([len(part.points) for part in parts])[:-1])
+            parts = [
+                replace(one, points=replace(one.points, nnlo_factors=own)) for one, own in zip(parts, shares)
+            ]
+        table = FkTable.concatenate([self._table(part) for part in parts])
         return table.scaled(factors / layout.divisors), errors
 
     def _table(self, part: Part) -> FkTable:
@@ -161,12 +242,11 @@ class TableBuilder:
         config, process, name = self.config, part.process, part.process.target_name()
         entry = first_present(config.targets[name]) if name else None
         fitted, varies = config.parametrisation.hadron, name is not None and name == self.varied
+        theory = replace(build_theory(config, self.basis), variation=self._variation(process))
 
         def compute() -> FkTable:
             target = load_target(entry, None if varies else 0) if entry else None
-            return process.fk_table(
-                part.points, build_theory(config, self.basis), process.colliding(fitted, target)
-            )
+            return process.fk_table(part.points, theory, process.colliding(fitted, target))
 
         if not process.cacheable():
             return compute()
@@ -178,5 +258,6 @@ class TableBuilder:
             config.theory.order,
             config.theory.mz,
             [fitted, plain(entry, True), varies],
+            *([astuple(theory.variation), part.points.nnlo_factors] if theory.variation else []),
         ]
         return FkTable.from_arrays(cached("tables", key, lambda: compute().to_arrays()))

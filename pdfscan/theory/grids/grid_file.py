@@ -12,11 +12,12 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from pdfscan.errors import InputError
-from pdfscan.qcd.flavours import PIDS
+from pdfscan.qcd.flavours import GLUON, PIDS
 from pdfscan.theory.blocks import Block
 
 #: The powers of alpha_s and of alpha.
@@ -26,6 +27,8 @@ UNNAMED = 0
 _FLAVOUR = {pid: index for index, pid in enumerate(PIDS)} | {0: PIDS.index(21)}
 #: Partons that grids may have, but whose PDFs are zero in our evolution.
 _ABSENT = {22: "photon", 6: "top", 11: "lepton", 13: "lepton", 15: "lepton"}
+#: This many filled subgrids of the leading order are enough to meet all of its channels.
+_CHANNELS_SEEN = 200
 #: A channel as a file lists it: the PDG numbers of one or two partons, with a factor for each such entry.
 Channel = Iterable[tuple[Sequence[int], float]]
 
@@ -112,19 +115,44 @@ class GridFile(ABC):
                     return False
         return True
 
+    def kind(self) -> str:
+        """The kind of process, as far as the hadrons, the lowest power of alpha_s and its channels show it."""
+        leading = qcd_orders(self.orders, 1)
+        power = leading[0][0]
+        if len(self.hadrons) == 1:
+            return "dis_jets" if power else "dis_grids"
+        if power != 2:
+            return {0: "drell_yan", 1: "boson_and_jet"}.get(power, "multijets")
+        filled = (one.channel for index in range(len(self.widths)) for one in self.subgrids(index, leading))
+        pairs = np.zeros((len(PIDS),) * 2, dtype=bool)
+        for channel in islice(filled, _CHANNELS_SEEN):
+            pairs |= channel != 0
+        # Heavy quarks come from gg and q qbar alone, and a Higgs boson from gg.
+        quarks = np.delete(np.delete(pairs, GLUON, 0), GLUON, 1)
+        return "jets" if np.count_nonzero(quarks) > quarks[::-1].trace() else "top" if quarks.any() else "ggh"
+
     def blocks(
-        self, index: int, row: int, orders: Sequence[Powers], alpha_s: Callable[[np.ndarray], np.ndarray]
+        self,
+        index: int,
+        row: int,
+        orders: Sequence[Powers],
+        alpha_s: Callable[[np.ndarray], np.ndarray],
+        by_order: bool = False,
     ) -> Iterator[Block]:
-        """Bin ``index``, divided by its width, as one block of the table's ``row`` for each factorisation scale."""
+        """Bin ``index``, divided by its width, as one block of the table's ``row`` for each factorisation scale.
+
+        With ``by_order``, each power of alpha_s and each renormalisation scale has blocks of its own.
+        """
         by_scale = defaultdict(list)
         for one in self.subgrids(index, orders):
             if not np.isfinite(one.weights).all():
                 raise InputError(f"bin {index} has weights that are not finite, or a width of zero")
             couplings = alpha_s(one.mu_r) ** one.power if one.power else np.ones(len(one.mu_f))
-            for q, coupling, weights in zip(one.mu_f, couplings, one.weights):
+            for q, mu_r, coupling, weights in zip(one.mu_f, one.mu_r, couplings, one.weights):
                 # Scales that differ only by rounding share a block.
-                by_scale[float(f"{q:.9g}")].append((one, coupling * weights))
-        for q, parts in by_scale.items():
+                order = (one.power, float(f"{mu_r:.9g}")) if by_order else (None, None)
+                by_scale[float(f"{q:.9g}"), order].append((one, coupling * weights))
+        for (q, order), parts in by_scale.items():
             nodes = tuple(
                 np.unique(np.concatenate([one.x[side] for one, _ in parts]))
                 for side in range(len(self.hadrons))
@@ -135,7 +163,7 @@ class GridFile(ABC):
             # Grids multiply f, and blocks xf.
             spread /= nodes[0] if len(nodes) == 1 else np.outer(*nodes)
             total = np.tensordot([one.channel for one, _ in parts], spread, (0, 0))
-            yield Block(row, q, nodes, total if len(nodes) == 1 else total.transpose(0, 2, 1, 3))
+            yield Block(row, q, nodes, total if len(nodes) == 1 else total.transpose(0, 2, 1, 3), *order)
 
 
 def qcd_orders(present: Sequence[Powers], loops: int) -> list[Powers]:

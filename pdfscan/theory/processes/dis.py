@@ -5,6 +5,7 @@ and neutrinos and - for their antiparticles. ``mixture`` gives the normalisation
 ``structure_functions.py`` computes F2, FL and xF3.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -13,9 +14,9 @@ from pydantic import Field, model_validator
 
 from pdfscan.data.measurement import NUCLEON_MASS
 from pdfscan.errors import InputError, naming
-from pdfscan.qcd import flavours
+from pdfscan.qcd import flavours, xgrid
 from pdfscan.sections import ORDERS, Arithmetic, Order, refuse
-from pdfscan.theory.blocks import check_points
+from pdfscan.theory.blocks import Block, check_points
 from pdfscan.theory.constants import FERMI, MW, PB_GEV2
 from pdfscan.theory.expressions import at_points
 from pdfscan.theory.process import Hadrons, Layout, Points, Process, Theory
@@ -90,9 +91,21 @@ class Dis(Process):
         return replace(super().layout(points), divisors=1 / nuclear_correction(self.nuclear, points["x"]))
 
     def fk_table(self, points: Points, theory: Theory, hadrons: Hadrons) -> "FkTable":
+        from pdfscan.theory.varied_tables import fold_varied
+
         x, q2 = points["x"], points["q2"]
         y = np.zeros_like(x) if self.quantity in _STRUCTURE_FUNCTIONS else points["y"]
-        return table(self.reaction(theory), theory.basis, x, q2, y)
+        reaction = self.reaction(theory)
+        if theory.variation is None:
+            return table(reaction, theory.basis, x, q2, y)
+        x_min = _check_phase_space(reaction, x, q2, y)
+        own = blocks(
+            reaction, theory.basis, np.arange(len(x)), x, q2, np.sqrt(q2), mixture(reaction, x, q2, y)
+        )
+        return replace(fold_varied(own, points, theory.basis, theory.variation, hadrons), x_min=x_min)
+
+    def default_scale_group(self) -> str:
+        return "dis_cc" if self.current == "cc" else "dis_nc"
 
 
 def nuclear_correction(formula: str | None, x: np.ndarray) -> np.ndarray:
@@ -189,10 +202,29 @@ def fold(
     return torch.cat(parts)
 
 
-def table(reaction: Reaction, basis: "PdfBasis", x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> "FkTable":
-    """The FK table of the points (x, Q^2, y), at the scale Q. Structure functions do not use ``y``."""
-    from pdfscan.theory.fk_tables import FkTable, Linear
+def blocks(
+    reaction: Reaction,
+    basis: "PdfBasis",
+    rows: np.ndarray,
+    x: np.ndarray,
+    q2: np.ndarray,
+    scale: np.ndarray,
+    factors: np.ndarray,
+) -> Iterator[Block]:
+    """Those ``weights`` order by order, for scale variations. Each point adds to its entry of ``rows`` (point,)."""
+    for start in range(0, len(x), _POINTS_AT_ONCE):
+        own = slice(start, start + _POINTS_AT_ONCE)
+        up_to = [
+            weights(replace(reaction, order=order), basis, x[own], q2[own], scale[own], factors[own])
+            for order in range(reaction.order + 1)
+        ]
+        for row, q, orders in zip(rows[own], scale[own], np.diff(up_to, axis=0, prepend=0).swapaxes(0, 1)):
+            for power, order in enumerate(orders):
+                yield Block(int(row), float(q), (xgrid.NODES,), order, power)
 
+
+def _check_phase_space(reaction: Reaction, x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> float:
+    """Refuse impossible points, and return the smallest x."""
     x_min = check_points(x)
     if reaction.quantity not in _STRUCTURE_FUNCTIONS:
         # On a target at rest, the lepton's scattering angle is real only if 1 - y >= (M x y / Q)^2.
@@ -200,4 +232,12 @@ def table(reaction: Reaction, basis: "PdfBasis", x: np.ndarray, q2: np.ndarray, 
         if len(bad := np.flatnonzero((y <= 0) | (room < 0))):
             point = f"x = {x[bad[0]]:g}, Q2 = {q2[bad[0]]:g}, y = {y[bad[0]]:g}"
             raise InputError(f"the point {point} lies outside the phase space, where 0 < y <= 1")
+    return x_min
+
+
+def table(reaction: Reaction, basis: "PdfBasis", x: np.ndarray, q2: np.ndarray, y: np.ndarray) -> "FkTable":
+    """The FK table of the points (x, Q^2, y), at the scale Q. Structure functions do not use ``y``."""
+    from pdfscan.theory.fk_tables import FkTable, Linear
+
+    x_min = _check_phase_space(reaction, x, q2, y)
     return FkTable([Linear(fold(reaction, basis, x, q2, np.sqrt(q2), mixture(reaction, x, q2, y)))], x_min)

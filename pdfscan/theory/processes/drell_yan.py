@@ -10,6 +10,8 @@ and the Jacobian J, and ``coefficients`` gives C_c. At LO only q qbar contribute
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import repeat
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -18,7 +20,7 @@ from pydantic import Field
 from pdfscan.errors import InputError
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.sections import NonNegative, Positive
-from pdfscan.theory.blocks import Block, check_points, luminosity_block, node_weights
+from pdfscan.theory.blocks import Block, check_points, node_weights, order_blocks
 from pdfscan.theory.constants import PB_GEV2
 from pdfscan.theory.process import Points, Theory, TwoHadronProcess
 
@@ -61,9 +63,10 @@ class DrellYan(TwoHadronProcess):
         columns = [points[name] for name in names]
         energies = np.full(len(points), self.sqrt_s) if self.sqrt_s else points["sqrts"]
         for row, (sqrt_s, *point) in enumerate(zip(energies, *columns)):
-            shares = self._bin(sqrt_s, point, alpha_s) if binned else self._point(row, sqrt_s, point, alpha_s)
-            for q, weights in shares:
-                yield luminosity_block(row, q, weights, channels)
+            shares = partial(self._bin, sqrt_s, point) if binned else partial(self._point, row, sqrt_s, point)
+            born = (weights for _, weights in shares(np.zeros_like)) if theory.variation else repeat(None)
+            for (q, weights), lowest in zip(shares(alpha_s), born):
+                yield from order_blocks(row, q, weights, lowest, channels)
 
     def _bin(
         self, sqrt_s: float, limits: list[float], alpha_s: Coupling

@@ -19,7 +19,7 @@ from pdfscan.sections import ORDERS, File, Index, Many, Order, Positive, Section
 from pdfscan.storage import Arrays, cached, file_digest
 from pdfscan.theory.blocks import Block
 from pdfscan.theory.grids.grid_file import UNNAMED, GridFile, Powers, qcd_orders
-from pdfscan.theory.process import Bins, Hadrons, Layout, Part, Points, Theory, TwoHadronProcess
+from pdfscan.theory.process import Bins, Hadrons, Layout, Part, Points, Theory, TwoHadronProcess, folded
 
 if TYPE_CHECKING:
     from pdfscan.pdfsets.pdfset import PdfSet
@@ -91,6 +91,20 @@ class Grid(TwoHadronProcess):
         """The highest order that any of the files is known to be used at."""
         return max(self._reached_order(self._facts(name), order) or 0 for name in self.grid)
 
+    def _stops_at_nlo(self, order: Order) -> bool:
+        present = [self._facts(name) for name in self.grid if find_file(name)]
+        return all(self._reached_order(facts, order) == 1 for facts in present)
+
+    def default_scale_group(self) -> str:
+        """That of the first file. It is cached, so that a large file is not opened just for this."""
+        name = self.grid[0]
+
+        def read() -> Arrays:
+            with naming(name):
+                return {"kind": np.array(self._open(name).kind())}
+
+        return str(cached("grids", [file_digest(self.locate(name)), "kind"], read)["kind"])
+
     def layout(self, points: Points) -> Layout:
         """One table for each file that has a kept bin."""
         sizes = [len(self._facts(name).widths) for name in self.grid]
@@ -106,13 +120,20 @@ class Grid(TwoHadronProcess):
 
     def fk_table(self, points: Points, theory: Theory, hadrons: Hadrons) -> "FkTable":
         """The table of one part of the ``layout``: a single file, with ``points`` over all of its bins."""
-        from pdfscan.theory.fk_tables import fold
-
         (name,) = self.grid
         with naming(name):
-            return fold(
-                self._blocks(self._open(name), points, theory, hadrons), len(points), theory.basis, hadrons
-            )
+            grid = self._open(name)
+            highest = self._highest_power(name, theory.order) if theory.variation else None
+            return folded(self._blocks(grid, points, theory, hadrons), points, theory, hadrons, highest)
+
+    def _highest_power(self, name: str, order: Order) -> int:
+        """That of alpha_s. Logarithms can be derived only from a whole series of orders, so others are refused."""
+        facts, way_out = self._facts(name), "its scales cannot be varied; keep them with 'vary_scales: false'"
+        if facts.fk_scale:
+            raise InputError(f"is an FK table, so {way_out}")
+        if self._reached_order(facts, order) is None:
+            raise InputError(f"'orders' are not the QCD series from LO on, so {way_out}")
+        return self._used_orders(facts.orders, order)[-1][0]
 
     def _blocks(self, grid: GridFile, points: Points, theory: Theory, hadrons: Hadrons) -> Iterator[Block]:
         qcd = theory.basis.qcd
@@ -123,7 +144,7 @@ class Grid(TwoHadronProcess):
         pids = _beams(grid, self, hadrons.fitted, hadrons.target)
         arrange = _arrangement(pids, HADRON_PIDS[hadrons.fitted], self, hadrons.target)
         for row, index in enumerate(np.flatnonzero(points.keep)):
-            for block in grid.blocks(int(index), row, orders, theory.alpha_s):
+            for block in grid.blocks(int(index), row, orders, theory.alpha_s, theory.variation is not None):
                 yield arrange(replace(block, q=qcd.q0) if abs(block.q / qcd.q0 - 1) < _SAME_Q0 else block)
 
     def _open(self, name: str) -> GridFile:

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from pdfscan.errors import InputError
 from pdfscan.qcd import flavours
 from pdfscan.sections import Edges, NonNegative, Positive, Range, refuse
-from pdfscan.theory.blocks import Block, luminosity_block
+from pdfscan.theory.blocks import Block, order_blocks
 from pdfscan.theory.process import Bins, Hadrons, Layout, Points, Process, Theory
 from pdfscan.theory.processes.electroweak import W_MASS, Boson, quark_pairs
 from pdfscan.theory.processes.lepton_acceptance import Cuts
@@ -152,6 +152,9 @@ class Leptons(Process):
         centres = np.array(self.centres)
         return Bins(np.full_like(centres, np.nan), self.variable, centres)
 
+    def default_scale_group(self) -> str:
+        return "drell_yan"
+
     def _lowest_x(self) -> float:
         """For a total. Below half a W's mass, at the largest rapidities, a set may be continued to lower x."""
         tail = min(W_MASS, self.mass[1]) / 2 if self.process != "z" else 0.0
@@ -186,16 +189,13 @@ class Leptons(Process):
             # A total is the only bin of a spectrum in mass, times that bin's width.
             channels = channels * (spectrum.mass[1] - spectrum.mass[0])
         for one in bin_weights(spectrum, self.order != "lo"):
-            weights = np.zeros((len(channels), *one.born.shape))
-            weights[0] = one.born
-            if one.correction is not None:
-                weights += theory.alpha_s(one.scale) / np.pi * one.correction
-            yield luminosity_block(
-                one.row,
-                one.scale,
-                weights.reshape(-1, *weights.shape[-2:]),
-                channels.reshape(-1, *channels.shape[-2:]),
+            born = np.zeros((len(channels), *one.born.shape))
+            born[0] = one.born
+            total = (
+                born if one.correction is None else born + theory.alpha_s(one.scale) / np.pi * one.correction
             )
+            total, born, pairs = (own.reshape(-1, *own.shape[-2:]) for own in (total, born, channels))
+            yield from order_blocks(one.row, one.scale, total, born if theory.variation else None, pairs)
 
     def _cuts(self) -> Cuts:
         return Cuts(

@@ -51,6 +51,8 @@ class Luminosity(Process):
     mass: Annotated[Many[Positive], Field(min_length=1, max_length=1000)]
     """M in GeV, or a list for a curve against the mass."""
     sqrt_s: Positive
+    vary_scales: Literal[False] = False
+    """Like a PDF value, a luminosity is defined at its own scale."""
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -1,11 +1,12 @@
 """Charged-current cross sections integrated over a bin and a neutrino spectrum, as NOMAD measures them.
 
 The dimuon rate is charm production times Br = a / (1 + b / E), Eq. (19) of arXiv:2201.06586.
-Below the lowest scale of the evolution, PDFs and alpha_s are frozen at that scale.
+Below the lowest scale of the evolution, PDFs and alpha_s are frozen at that scale. A lowered scale stops there too.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
@@ -60,13 +61,25 @@ class NeutrinoBeam(Process):
         return replace(Bins.between(self.edges, self.variable), widths=np.ones(len(self.edges) - 1))
 
     def fk_table(self, points: Points, theory: Theory, hadrons: Hadrons) -> "FkTable":
+        from pdfscan.theory.varied_tables import fold_varied
+
         beam = Beam(*read_flux(self.locate(self.flux)), self.q2_min, self.branching)
         bins = np.array(list(pairwise(self.edges)))[points.keep]
         other = np.tile(self.energy if self.variable == "x" else (0.0, 1.0), (len(bins), 1))
         x_bins, energy_bins = (bins, other) if self.variable == "x" else (other, bins)
-        return table(
-            self._scattering().reaction(theory), theory.basis, beam, x_bins, energy_bins, self.nuclear
+        reaction, basis = self._scattering().reaction(theory), theory.basis
+        if theory.variation is None:
+            return table(reaction, basis, beam, x_bins, energy_bins, self.nuclear)
+        lowest, integrals = zip(*_integrals(reaction, basis, beam, x_bins, energy_bins, self.nuclear))
+        blocks = chain.from_iterable(
+            dis.blocks(reaction, basis, np.full(len(own[0]), row), *own) for row, own in enumerate(integrals)
         )
+        return replace(
+            fold_varied(blocks, points, basis, theory.variation, hadrons, frozen=True), x_min=min(lowest)
+        )
+
+    def default_scale_group(self) -> str:
+        return self._scattering().default_scale_group()
 
 
 @dataclass(frozen=True)
@@ -89,27 +102,42 @@ def table(
 ) -> "FkTable":
     """The cross section in 1e-38 cm^2, averaged over the whole beam, with one row for each bin.
 
-    A bin is a range in x and a range in the neutrino's energy: ``x_bins`` and ``energy_bins`` are both (row, 2). The
-    structure functions depend only on x and Q^2. So their factors are summed over the energy first, and they are then
-    integrated over ln x and ln Q^2, times any ``nuclear`` correction.
+    A bin is a range in x and a range in the neutrino's energy: ``x_bins`` and ``energy_bins`` are both (row, 2).
     """
     import torch
 
     from pdfscan.theory.fk_tables import FkTable, Linear
 
+    lowest, integrals = zip(*_integrals(reaction, basis, beam, x_bins, energy_bins, nuclear))
+    rows = [dis.fold(reaction, basis, *own).sum(0) for own in integrals]
+    return FkTable([Linear(torch.stack(rows))], min(lowest))
+
+
+def _integrals(
+    reaction: dis.Reaction,
+    basis: "PdfBasis",
+    beam: Beam,
+    x_bins: np.ndarray,
+    energy_bins: np.ndarray,
+    nuclear: str | None,
+) -> Iterator[tuple[float, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]]:
+    """For each bin: its smallest x, and x, Q^2, the scale and the factors of F2, FL and xF3 at its integration points.
+
+    The structure functions depend only on x and Q^2. So their factors are summed over the energy first, and they are
+    then integrated over ln x and ln Q^2, times any ``nuclear`` correction.
+    """
     flux = np.repeat(beam.flux, _STEPS_PER_FLUX_BIN)
     energy = beam.energies[0] + np.diff(beam.energies) * (np.arange(len(flux)) + 0.5) / len(flux)
     rate = flux / flux.sum()
     if reaction.heavy:
         rate = rate * beam.branching[0] / (1 + beam.branching[1] / energy)
-    rows, lowest = [], 1.0
     for (x_low, x_high), (low, high) in zip(x_bins, energy_bins):
         inside = (low <= energy) & (energy < high)
         s = 2 * NUCLEON_MASS * energy[inside]
         x_low = max(x_low, beam.q2_min / s.max(initial=1e-9))
         if not x_low < x_high <= 1:
             raise InputError(f"the bin that ends at x = {x_high:g}, E = {high:g} GeV has no phase space")
-        lowest = min(lowest, check_points(x_low))
+        lowest = check_points(x_low)
         u, du = xgrid.gauss_legendre(int(4 + 3 * np.log(x_high / x_low)))
         v, dv = xgrid.gauss_legendre(_Q2_POINTS)
         x = np.repeat(x_low * (x_high / x_low) ** u, len(v))
@@ -123,6 +151,4 @@ def table(
             *y.shape, 3
         )
         factors = np.einsum("p,pe,pes->ps", measure, allowed * y * (rate * energy)[inside], factors)
-        scale = np.maximum(np.sqrt(q2), basis.qcd.q_min)
-        rows.append(dis.fold(reaction, basis, x, q2, scale, factors).sum(0))
-    return FkTable([Linear(torch.stack(rows))], lowest)
+        yield lowest, (x, q2, np.maximum(np.sqrt(q2), basis.qcd.q_min), factors)

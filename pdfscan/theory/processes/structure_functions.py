@@ -3,7 +3,7 @@
 Massless coefficients come from HOPPET. With ``massive``, charm and bottom follow S-ACOT-chi (Guzzi et al.,
 arXiv:1108.5112): exact massive terms, less what the heavy-quark PDF resums, and all other terms massless but
 evaluated at the rescaled variable chi. Masses are exact to order alpha_s^2 in neutral currents, and to order
-alpha_s in charged ones. Always mu_R = mu_F = Q. As in the CTEQ-TEA program, it is F / x that is rescaled in
+alpha_s in charged ones. Here mu_R = mu_F = Q. As in the CTEQ-TEA program, it is F / x that is rescaled in
 neutral currents, while the charged current's leading term is exact: F2 = 2 chi s(chi).
 """
 
