@@ -11,8 +11,8 @@ logarithms that a direct calculation has. With F_i for the terms of the PDFs' se
 where the c_n collect the series of the coupling, and i + j runs up to the number of orders above the block.
 
 An NNLO K-factor on an NLO calculation says how large the NNLO term is at the central scales: (K - 1) sigma_NLO. So
-that term is added, with two more powers of a than the LO has, and the series run to NNLO. Only its dependence on mu_F
-is not known; it is taken as that of the NLO's own blocks, and the difference is of the order N3LO.
+that term is added, with two more powers of a than the LO has, and the series run to NNLO. How it depends on the PDFs
+is not known; it is taken to do so as the NLO's own blocks, and the difference is of the order N3LO.
 """
 
 from collections.abc import Callable, Iterable, Iterator
