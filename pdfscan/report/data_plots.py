@@ -26,20 +26,29 @@ _FEW = 4
 _QUANTITIES = {"f2": "$F_2$", "fl": "$F_L$", "xf3": "$xF_3$", "reduced": r"$\sigma_r$"}
 #: The vertical range holds this share of the points with their errors, since a few have very large ones.
 _SHOWN = 90
+#: Rows that cover less than this share of a logarithmic range get their own, and this many inches for its labels.
+_NARROW, _TICK_LABELS = 0.75, 0.24
+_SHIFTED = {
+    "all points": "shifted data, uncorrelated errors",
+    "other points": "each shifted by the other points",
+}
+_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
 
 
-def horizontal_axis(axes: Axes, along: Variable, most_ticks: int) -> None:
-    """The range and the ticks of a variable, with some room beside the first and the last point."""
-    low, high = along.values.min(), along.values.max()
+def horizontal_axis(axes: Axes, along: Variable, most_ticks: int, points: np.ndarray | None = None) -> None:
+    """The axis of a variable, for all its values or for some ``points``. The ticks keep clear of the next panel."""
+    values = along.values if points is None else along.values[points]
+    low, high = values.min(), values.max()
     if along.logarithmic:
-        room = (high / low) ** 0.08
-        log_axis(axes, low / room, high * room, most_ticks)
+        room = max((high / low) ** 0.08, 1.05)
+        log_axis(axes, low / room, high * room, most_ticks, inset=0.06)
     else:
         room = 0.08 * (high - low) or 1.0
-        axes.set_xlim(low - room, high + room)
-        axes.xaxis.set_major_locator(
-            MaxNLocator(most_ticks, steps=[1, 2, 5, 10], integer=along.name == "bin")
+        ticks = MaxNLocator(most_ticks + 1, steps=[1, 2, 5, 10], integer=along.name == "bin").tick_values(
+            low, high
         )
+        axes.set_xticks([at for at in ticks if low - room / 2 <= at <= high + room / 2 and high > low])
+        axes.set_xlim(low - room, high + room)
 
 
 def pull_bands(axes: Axes, vertical: bool = False) -> None:
@@ -85,7 +94,8 @@ class _View:
         ideal = float(self.kind == "ratio")
         half = 1.3 * np.nanpercentile(np.nanmax(np.abs(np.array(reach) - ideal), 0), _SHOWN)
         half = half if half > 0 else 1.0
-        return ideal - half, ideal + 1.35 * half
+        # A ratio of cross sections has nothing to show below zero.
+        return ideal - (min(half, 1) if ideal and shifted.min() >= 0 else half), ideal + 1.35 * half
 
     def _draw_theory(self, axes: Axes, theory: SetPulls, own: np.ndarray, label: str, earlier: bool) -> None:
         """The band reaches a little beyond the first and the last point, so that a single point has one too."""
@@ -118,21 +128,26 @@ class _View:
         # One line with gaps is much quicker to draw than a bar for each point.
         bars = np.array([shifted - errors, shifted + errors, np.nan * x])
         axes.plot(np.repeat(x, 3), bars.T.ravel(), color="black", linewidth=0.7)
-        label = "shifted data, uncorrelated errors" if moved else "data"
+        label = _SHIFTED[points.shift_fitted_to] if moved else "data"
         axes.plot(x, shifted, "o", color="black", markersize=size, markeredgewidth=0, label=label)
         _mark_outside(axes, x, shifted, *limits)
         axes.set_ylim(limits)
 
 
-def _panel(figure: Figure, box: Sequence[float], along: Variable, first: bool, lowest: bool) -> Axes:
-    """Axes at ``box`` in inches. Only the ``first`` of a row and the ``lowest`` of a column get labels."""
+def _panel(figure: Figure, box: Sequence[float], left: bool, below: bool) -> Axes:
+    """Axes at ``box`` in inches. ``left`` and ``below`` say on which sides their ticks are labelled."""
     axes = figure.add_axes(tuple(np.divide(box, np.tile(figure.get_size_inches(), 2))))
-    axes.tick_params(labelleft=first, labelbottom=lowest, labelsize=10)
-    horizontal_axis(axes, along, max(3, int(2.2 * box[2])))
-    axes.yaxis.set_major_locator(MaxNLocator(max(3, int(3.2 * box[3])), steps=[1, 2, 5, 10], prune="upper"))
-    if lowest:
-        axes.set_xlabel(along.label, labelpad=2)
+    axes.tick_params(labelleft=left, labelbottom=below, labelsize=10)
+    axes.yaxis.set_major_locator(MaxNLocator(max(4, int(3.8 * box[3])), steps=[1, 2, 5, 10], prune="upper"))
     return axes
+
+
+def _needs_own_axes(along: Variable, rows: Sequence[np.ndarray]) -> bool:
+    """Whether the points of a row cover only a small part of the whole range, as those of one Q2 do at HERA."""
+    if not along.logarithmic:
+        return False
+    logarithms = np.log(along.values)
+    return bool(np.median([np.ptp(logarithms[own]) for own in rows]) < _NARROW * np.ptp(logarithms))
 
 
 def _heading(figure: Figure, title: str) -> None:
@@ -159,7 +174,7 @@ def data_figure(
     points: SetPulls, title: str, names: Sequence[str], table: Table, before: SetPulls | None
 ) -> Figure:
     """``names`` are the labels of the theory and, if an earlier one is drawn too, of that ``before``."""
-    layout = arrange(points.kinematics, points.rows)
+    layout = arrange(points.kinematics, points.rows, points.data)
     along, panels = layout.along, layout.panels
     crosses_zero = bool((points.theory <= 0).any()) or str(points.quantity).startswith("asymmetry")
     relative = _View(points, along.values, "difference" if crosses_zero else "ratio", before)
@@ -176,23 +191,36 @@ def data_figure(
         height = 1.9 if columns == 3 else 1.35
         rows = [(height, relative, caption, panels[k : k + columns]) for k in range(0, len(panels), columns)]
     width = _WIDTH if columns > 1 or before else 6.4
-    step, top = (width - _LEFT - _RIGHT) / columns, _BELOW + sum(row[0] for row in rows)
+    in_row = [np.concatenate([indices for _, indices in row[3]]) for row in rows]
+    gap = _TICK_LABELS * _needs_own_axes(along, in_row)
+    step, top = (width - _LEFT - _RIGHT) / columns, _BELOW + sum(row[0] + gap for row in rows)
     size = 4.0 if len(points.rows) < 25 * len(panels) and columns < 5 else 3.0
-    with sheet((width, top + _ABOVE), table) as figure:
+    with sheet((width, top - gap + _ABOVE), table) as figure:
         for k, (height, view, label, own) in enumerate(rows):
-            top -= height
-            limits = view.limits(np.concatenate([indices for _, indices in own])) if view else (0, 0)
+            top -= height + gap
+            limits = view.limits(in_row[k]) if view else (0, 0)
             for column, (name, indices) in enumerate(own):
                 lowest = k == len(rows) - 1 or column >= len(rows[k + 1][3])
-                axes = _panel(figure, (_LEFT + column * step, top, step, height), along, column == 0, lowest)
+                box = (_LEFT + column * step, top, step, height)
+                axes = _panel(figure, box, column == 0, lowest or bool(gap))
+                horizontal_axis(axes, along, max(3, int(1.9 * step)), in_row[k] if gap else None)
                 if view:
                     view.draw(axes, indices, limits, names, size)
                 else:
                     draw_pulls(axes, along.values[indices], points.pull[indices], 3.9, size)
                 if name and (k == 0 or len(panels) > _FEW):
                     axes.annotate(
-                        name, (0, 1), (7, -6), "axes fraction", "offset points", va="top", fontsize=10
+                        name,
+                        (0, 1),
+                        (7, -5),
+                        "axes fraction",
+                        "offset points",
+                        va="top",
+                        fontsize=10,
+                        bbox=_BOX,
                     )
+                if lowest:
+                    axes.set_xlabel(along.label, labelpad=2)
                 if column == 0:
                     axes.set_ylabel(label, fontsize=11)
                     axes.yaxis.set_label_coords(-0.55 / step, 0.5)

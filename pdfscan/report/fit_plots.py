@@ -45,7 +45,7 @@ def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figur
 
 def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> Figure:
     """A panel for each data set, with the pulls of its points against its main kinematic variable."""
-    along = {name: arrange(one.kinematics, one.rows).along for name, one in datasets.items()}
+    along = {name: arrange(one.kinematics, one.rows, one.data).along for name, one in datasets.items()}
     cells = [
         [name, row, along[name].name, at, pull]
         for name, one in datasets.items()
@@ -94,7 +94,7 @@ def _draw_nuisance(axes: Axes, shown: NuisanceParameters, short: Mapping[str, st
     axes.tick_params(axis="y", length=0)
     reach = max(3.0, 1.08 * np.max(np.abs(shown.value) + shown.error))
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.3, -0.7))
-    axes.set_xlabel(r"$\lambda$, with data = theory + $\lambda\,\times$ error")
+    axes.set_xlabel(r"$\lambda$, with data = theory + $\lambda\cdot$error")
 
 
 def nuisance_figure(
@@ -107,7 +107,7 @@ def nuisance_figure(
         f"the {len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
     )
     heading = "; ".join(filter(None, [title, which, total]))
-    size = (6.4, 0.8 + 0.17 * len(shown.source))
+    size = (7.8 if short else 6.0, 0.8 + 0.17 * len(shown.source))
     with canvas(size=size, title=heading[0].upper() + heading[1:], table=shown.table()) as (figure, (axes,)):
         _draw_nuisance(axes, shown, short)
     return figure

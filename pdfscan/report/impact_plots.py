@@ -39,7 +39,6 @@ def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndar
     unit = np.where(widths[0] > 0, widths[0], np.fmax.reduce(widths))
     size, step = (7.4, 0.6 + 0.28 * len(intervals) * len(rows)), 0.8 / len(intervals)
     with canvas(size=size, table=_interval_table("observable", observables, intervals)) as (figure, (axes,)):
-        axes.axvspan(-1, 1, color="#eeeeee", linewidth=0)
         axes.axvline(0, color="black", linewidth=0.6)
         for rank, (name, own) in enumerate(intervals.items()):
             (central, low, high), y = (own - first[0]) / unit, rows + step * (rank - (len(intervals) - 1) / 2)
@@ -145,7 +144,7 @@ def _ratio_map_figure(ratios: RatioMapChange, title: str) -> Figure:
     return figure
 
 
-def _tensions_figure(impact: Impact) -> Figure:
+def _tensions_figure(impact: Impact, names: Sequence[str]) -> Figure:
     """A bar for the change of each common set's chi2. Of many sets, those that change most are shown."""
     largest = sorted(impact.tensions, key=lambda one: -abs(one.delta_chi2))[:_MOST_ROWS]
     shown, short = (
@@ -160,7 +159,7 @@ def _tensions_figure(impact: Impact) -> Figure:
             range(len(shown)), [f"{short[one.dataset]} ({one.points})" for one in shown], fontsize=10
         )
         axes.tick_params(axis="y", length=0)
-        label = rf"$\chi^2$ in {labels.text(impact.new, 25)} $-$ $\chi^2$ in {labels.text(impact.base, 25)}"
+        label = rf"$\chi^2$ in {labels.text(names[1], 25)} $-$ $\chi^2$ in {labels.text(names[0], 25)}"
         axes.set(xlabel=label, ylim=(len(shown) - 0.3, -0.7))
     return figure
 
@@ -189,5 +188,5 @@ def figures(impact: Impact) -> Drawings:
             _ratio_map_figure, ratios, f"{runs}; {labels.tolerance(ratios.tolerance)}"
         )
     if impact.tensions:
-        found["tensions"] = partial(_tensions_figure, impact)
+        found["tensions"] = partial(_tensions_figure, impact, names)
     return found

@@ -36,6 +36,10 @@ _MOST_PANELS, _POINTS_IN_A_RANGE, _MOST_RANGES = 42, 25, 12
 _MOST_SPECTRA, _LEAST_POINTS = 3, 4
 #: Tables put the nominal mass of a boson in their column of masses, to within this many GeV.
 _BOSONS, _ON_SHELL = {"W": 80.4, "Z": 91.19}, 0.1
+#: DIS is customarily drawn against x, so Q2 runs along the axis only if it has this many times more values.
+_PREFER_X = 1.5
+#: Every collider with more than this energy in GeV collides protons with protons.
+_LHC = 2000
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,11 @@ def variables(columns: Mapping[str, np.ndarray]) -> list[Variable]:
     if "x" in found and "q2" in found:  # In DIS, y is no rapidity, and follows from the other two.
         known = [Variable("x", "$x$", "", found["x"]), Variable("q2", "$Q^2$", "GeV$^2$", found["q2"])]
     else:
-        known = [
-            Variable(name, f"${symbol}$", unit, found[name])
-            for pattern, (symbol, unit) in _KNOWN.items()
-            for name in [name for name in found if re.fullmatch(pattern, name)][:1]
-        ]
+        known, left = [], list(found)
+        for pattern, (symbol, unit) in _KNOWN.items():
+            if names := [name for name in left if re.fullmatch(pattern, name)]:
+                known.append(Variable(names[0], f"${symbol}$", unit, found[names[0]]))
+                left.remove(names[0])
     others = [
         Variable(name, "$x$" if name == "x" else labels.text(name, 25), "", one)
         for name, one in found.items()
@@ -134,7 +138,7 @@ def _groups(by: Variable) -> list[np.ndarray]:
 def _spectra(
     title: str, points: np.ndarray, along: Variable, rows: list[int]
 ) -> list[tuple[str, np.ndarray]]:
-    """A panel, or one for each of its spectra if the variable starts anew. Two spectra of W are W+ and then W-."""
+    """A panel, or one for each of its spectra if the variable starts anew."""
     pieces = np.split(points, np.flatnonzero(np.diff(along.values[points]) < 0) + 1)
     if not 1 < len(pieces) <= _MOST_SPECTRA or min(map(len, pieces)) < _LEAST_POINTS:
         return [(title, points)]
@@ -143,12 +147,33 @@ def _spectra(
     ]
 
 
-def arrange(columns: Mapping[str, np.ndarray], rows: list[int]) -> Panels:
+def _with_charges(
+    panels: list[tuple[str, np.ndarray]], columns: Mapping[str, np.ndarray], values: np.ndarray
+) -> list[tuple[str, np.ndarray]]:
+    """Tables do not say which of two spectra of W is which. Two protons make more W+ than W-, so the sizes tell."""
+    masses = [one for name, one in _with_centres(columns).items() if re.fullmatch("m_[a-z]+", name)]
+    if not masses or np.min(columns.get("sqrts", 0)) < _LHC:
+        return panels
+    of_w = [k for k, (_, own) in enumerate(panels) if np.abs(masses[0][own] - _BOSONS["W"]).max() < _ON_SHELL]
+    charges = dict(zip(sorted(of_w, key=lambda k: values[panels[k][1]].sum()), ("$W^-$", "$W^+$")))
+    return (
+        [(charges.get(k, title), own) for k, (title, own) in enumerate(panels)] if len(of_w) == 2 else panels
+    )
+
+
+def arrange(columns: Mapping[str, np.ndarray], rows: list[int], values: np.ndarray) -> Panels:
     """The panels of a set with the kinematic ``columns``. Without any, its bins are numbered by their ``rows``."""
-    found = sorted(variables(columns)[:2], key=lambda one: -one.distinct)
-    along = found[0] if found else Variable("bin", "bin", "", np.array(rows, dtype=float))
+    found = sorted(
+        variables(columns)[:2], key=lambda one: -one.distinct * (_PREFER_X if one.name == "x" else 1)
+    )
+    along = (
+        found[0]
+        if found
+        else Variable("bin", "bin" if len(rows) > 1 else "total", "", np.array(rows, dtype=float))
+    )
     groups = _groups(found[1]) if len(found) > 1 else [np.arange(len(rows))]
     panels = [(found[1].at(own) if len(groups) > 1 else "", own) for own in groups]
     if "q2" in columns:  # DIS tables repeat their bins for each beam energy, and those belong in one panel.
         return Panels(along, panels)
-    return Panels(along, [piece for title, own in panels for piece in _spectra(title, own, along, rows)])
+    panels = [piece for title, own in panels for piece in _spectra(title, own, along, rows)]
+    return Panels(along, _with_charges(panels, columns, values))

@@ -38,9 +38,8 @@ def overview(pulls: Pulls) -> Drawings:
 def _title(label: str, whole: SetPulls, part: str) -> str:
     quality = rf"$\chi^2$ = {whole.chi2:.1f} for {len(whole.rows)} point{'s' * (len(whole.rows) > 1)}"
     remarks = ["pseudo-data"] * whole.pseudodata + [f"weight {whole.weight:g}"] * (whole.weight != 1)
-    remarks += ["each point shifted by the others"] * (whole.shift_fitted_to == "other points")
     title = "; ".join([f"{label}: {quality}", *remarks])
-    return f"{_PROCESSES.get(part) or short_names([part])[part]}, of {title}" if part else title
+    return f"{_PROCESSES.get(part) or short_names([part])[part]} (all of {title})" if part else title
 
 
 def each_set(pulls: Pulls, names: Sequence[str] = ("theory",), before: Pulls | None = None) -> Drawings:

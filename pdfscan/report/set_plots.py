@@ -22,6 +22,7 @@ from pdfscan.report.style import (
     curve_axis,
     legend_above,
     line,
+    name_panel,
     ranked_band,
     ratio_range,
     value_range,
@@ -68,7 +69,7 @@ def comparison_figure(
     """
     reference, rescaled = reference or next(iter(curves.bands)), curves.rescaled_from or {}
     names = {
-        name: text(name, 30) + (f" (from {labels.confidence(rescaled[name])})" if name in rescaled else "")
+        name: text(name, 30) + (f" (rescaled from {rescaled[name]:.3g}%)" if name in rescaled else "")
         for name in curves.bands
     }
     table = curves.table()
@@ -100,16 +101,15 @@ def comparison_figure(
                     axes.plot(x, (own[k] - base) / unit, color="black", linewidth=0.5, label=label)
                 if is_ratio:
                     ratio_range(axes, [own[1:] for own in shown])
-                elif curves.mass and flavour.isidentifier():
-                    typeset += " [GeV$^{-2}$]"
-                    axes.set_yscale("log")
-                    axes.set_yticks([], minor=True)
                 else:
-                    value_range(axes, shown)
-                against = f"{': ratio to' if relative else ' minus'} {text(reference, 20)}" * (
-                    kind == "ratio"
-                )
-                axes.set_ylabel(typeset + against)
+                    value_range(axes, shown, logarithmic=bool(curves.mass) and kind == "absolute")
+                if kind == "ratio":
+                    name_panel(axes, typeset)
+                    axes.set_ylabel(f"{'ratio to' if relative else 'difference from'} {text(reference, 20)}")
+                else:
+                    axes.set_ylabel(
+                        typeset + " [GeV$^{-2}$]" * (bool(curves.mass) and flavour.isidentifier())
+                    )
             if y_range:
                 axes.set_ylim(y_range)
         legend_above(figure, f"{labels.where(curves)}, {labels.confidence(curves.confidence)}")

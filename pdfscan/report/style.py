@@ -30,6 +30,10 @@ GREY, LIGHT_GREY = "#8a8a8a", "#d0d0d0"
 #: Lines differ in their dashes as well as in colour, so that they stay apart in black and white. Since five and six
 #: have no common factor, thirty lines are all different.
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1, 1.2, 1, 1.2)))
+#: Further bands are only outlined.
+_HATCHES = ("///", "\\\\\\", "|||")
+#: The factor that curves must span to get a logarithmic vertical axis.
+_DECADES = 100
 _DPI = 140
 _STYLE: Any = {
     # STIX matches the Times of most journals. DejaVu has the letters that it lacks.
@@ -48,6 +52,8 @@ _STYLE: Any = {
     "ytick.direction": "in",
     "xtick.top": True,
     "ytick.right": True,
+    "hatch.linewidth": 0.4,
+    "figure.constrained_layout.w_pad": 0.07,
     "pdf.fonttype": 42,
     # A user's own settings must not turn a layout on again, which the figures with fixed margins would not survive.
     "figure.constrained_layout.use": False,
@@ -114,6 +120,14 @@ def canvas(
         if title:
             figure.suptitle(title)
         yield figure, [figure.add_subplot(rows, columns, k + 1) for k in range(panels)]
+
+
+def name_panel(axes: Axes, name: str) -> None:
+    """Write what a panel shows into its upper left corner."""
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 1.5}
+    axes.annotate(
+        name, (0, 1), (10, -9), "axes fraction", "offset points", va="top", fontsize=14, bbox=box, zorder=5
+    )
 
 
 def legend_above(figure: Figure, title: str = "", columns: int | None = None, **options: Any) -> None:
@@ -191,10 +205,14 @@ def log_ticks(low: float, high: float, most: int = 6) -> tuple[list[float], list
 _PLAIN = (0.005, 1000)
 
 
-def log_axis(axes: Axes, low: float, high: float, most: int = 6) -> None:
-    """A logarithmic horizontal axis. It has no minor ticks, which would take most of the time of drawing a panel."""
+def log_axis(axes: Axes, low: float, high: float, most: int = 6, inset: float = 0.0) -> None:
+    """A logarithmic horizontal axis. It has no minor ticks, which would take most of the time of drawing a panel.
+
+    The share ``inset`` at either end stays without ticks, whose labels would run into those of the next panel.
+    """
     axes.set_xscale("log")
-    axes.set_xticks(*log_ticks(low, high, most))
+    edge = (high / low) ** inset
+    axes.set_xticks(*log_ticks(low * edge, high / edge, most))
     axes.set_xticks([], minor=True)
     axes.set_xlim(low, high)
 
@@ -221,14 +239,15 @@ def band(axes: Axes, x: Any, curves: Any, colour: str, label: str, filled: bool 
 
 
 def ranked_band(axes: Axes, x: Any, curves: Any, rank: int, label: str) -> None:
-    """One of several bands in a panel. The first two are shaded. Later ones are outlined, so that none is hidden."""
+    """One of several bands in a panel. The first is shaded, and later ones are hatched, so that none is hidden."""
     (central, low, high), style = numbers(curves), line(rank)
-    fill = (style["color"], 0.25) if rank < 2 else "none"
-    edge = (style["color"], 0.0 if rank == 0 else 1.0)
-    axes.fill_between(
-        x, low, high, facecolor=fill, edgecolor=edge, linestyle=style["linestyle"], linewidth=0.8, label=label
-    )
-    axes.plot(x, central, linewidth=1.5, **style)
+    if rank == 0:
+        look: dict[str, Any] = {"facecolor": (style["color"], 0.3), "linewidth": 0}
+    else:
+        hatch = _HATCHES[rank - 1] if rank <= len(_HATCHES) else None
+        look = {"facecolor": "none", "edgecolor": (style["color"], 0.8), "linewidth": 0.7, "hatch": hatch}
+    axes.fill_between(x, low, high, label=label, **look)
+    axes.plot(x, central, linewidth=1.5, zorder=3, **style)
 
 
 def ratio_range(axes: Axes, ratios: Any) -> None:
@@ -239,13 +258,18 @@ def ratio_range(axes: Axes, ratios: Any) -> None:
     axes.set_ylim(1 - half, 1 + half)
 
 
-def value_range(axes: Axes, curves: Any) -> None:
+def value_range(axes: Axes, curves: Any, logarithmic: bool = False) -> None:
     """Limits that hold the central values of ``curves`` (..., central, lower and upper; x), and most of their bands.
 
-    The ratio of two small PDFs may run away at large x. Its last points then leave the panel.
+    The ratio of two small PDFs may run away at large x. Its last points then leave the panel. With
+    ``logarithmic``, positive curves that span many decades get a logarithmic axis.
     """
     values = numbers(curves).reshape(-1, 3, np.shape(curves)[-1])
     if not np.isfinite(values[:, 0]).any():
+        return
+    if values[:, 0].min() > 0 and values[:, 0].max() > _DECADES * values[:, 0].min() and logarithmic:
+        axes.set(yscale="log", ylim=(values[:, 0].min() / 3, values[:, 0].max() * 3))
+        axes.set_yticks([], minor=True)
         return
     low, high = np.nanpercentile(np.where(np.isfinite(values), values, np.nan), [5, 95])
     room = high - low

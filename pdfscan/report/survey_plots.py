@@ -13,8 +13,9 @@ from matplotlib.image import AxesImage
 from pdfscan.analysis.impact import relative_widths
 from pdfscan.analysis.results.surveys import Bands, Correlations, RatioMap, Sensitivities, Spectrum, Survey
 from pdfscan.report import labels
+from pdfscan.report.data_plots import horizontal_axis
 from pdfscan.report.labels import symbol, text
-from pdfscan.report.panels import variables
+from pdfscan.report.panels import Panels, arrange, variables
 from pdfscan.report.set_names import short_names
 from pdfscan.report.style import (
     BLUE,
@@ -71,7 +72,7 @@ def bands_figure(bands: Bands) -> Figure:
             band(axes, x, [np.nan * x, *hessian[1:, k] / unit], RED, "Hessian", filled=False)
             for (name, curves), colour in zip(bands.overlays.items(), cycle((GREEN, PURPLE))):
                 level = bands.overlays_rescaled_from.get(name)
-                label = text(name, 30) + (f" (from {labels.confidence(level)})" if level else "")
+                label = text(name, 30) + (f" (rescaled from {level:.3g}%)" if level else "")
                 axes.plot(x, curves[0, k] / unit, color=colour, linewidth=1.2, label=label)
                 axes.plot(x, (curves[1:, k] / unit).T, ":", color=colour, linewidth=1.2)
             for (name, curves), dashes in zip(bands.ends.items(), cycle(("-", "-."))):
@@ -79,7 +80,7 @@ def bands_figure(bands: Bands) -> Figure:
             if is_ratio:
                 ratio_range(axes, [scan[1:, k] / unit, hessian[1:, k] / unit])
             else:
-                value_range(axes, scan[:, k])
+                value_range(axes, scan[:, k], logarithmic=bool(bands.mass))
             axes.set_ylabel(labels.expression(flavour) + " / best fit" * is_ratio)
         legend_above(figure, f"{labels.where(bands)}; {labels.tolerance(bands.tolerance)}")
     return figure
@@ -178,13 +179,24 @@ def variable_axis(axes: Axes, variable: str | None, x: np.ndarray) -> None:
 
 
 def _spectra_table(group: Sequence[Spectrum]) -> Table:
-    rows = []
+    rows, columns = [], list(dict.fromkeys(key for one in group for key in one.kinematics or ()))
     for one in group:
         absent = np.full(one.theory.shape[1], None)
         errors = [absent] * 2 if one.errors is None else one.errors
         more = [absent if own is None else own for own in (one.centres, one.data, *errors)]
+        more += [(one.kinematics or {}).get(key, absent) for key in columns]
         rows += [[*row, *cells] for row, *cells in zip(one.table().rows, *(own.tolist() for own in more))]
-    return Table([*group[0].table().header, "centre", "data", "uncorrelated_error", "total_error"], rows)
+    return Table(
+        [*group[0].table().header, "centre", "data", "uncorrelated_error", "total_error", *columns], rows
+    )
+
+
+def _panels_of(group: Sequence[Spectrum]) -> Panels:
+    """The bins of the first member. A data set without bins of its process is arranged by its kinematics."""
+    first, count = group[0], group[0].theory.shape[1]
+    own = {first.variable: first.centres} if first.variable and first.centres is not None else None
+    alike = all(one.theory.shape[1] == count for one in group)
+    return arrange(own or (first.kinematics if alike else None) or {}, list(range(count)), first.theory[0])
 
 
 def spectra_figure(group: Sequence[Spectrum]) -> Figure:
@@ -192,27 +204,35 @@ def spectra_figure(group: Sequence[Spectrum]) -> Figure:
 
     A data set's own theory is drawn only if it stands alone. Otherwise the group's observables are its theory.
     """
-    with canvas(size=(5.4, 3.6), table=_spectra_table(group)) as (figure, (axes,)):
-        bands = 0
-        for one in group:
-            x = np.arange(one.theory.shape[1]) if one.centres is None else one.centres
-            label = short_names([one.label])[one.label]
-            if one.data is None or len(group) == 1:
-                ranked_band(axes, x, one.theory, bands, label if one.data is None else "theory")
-                bands += 1
-            if one.data is not None and one.errors is not None:
-                uncorrelated, total = one.errors
-                axes.errorbar(x, one.data, total, fmt="none", color="black", linewidth=0.7)
-                axes.errorbar(
-                    x, one.data, uncorrelated, fmt="o", color="black", markersize=3, capsize=2, label=label
+    layout, name, values = _panels_of(group), short_names([group[0].name])[group[0].name], group[0].theory[0]
+    size = (5.4, 3.6) if len(layout.panels) == 1 else (2.6, 2.0)
+    with canvas(len(layout.panels), 4, size, table=_spectra_table(group)) as (figure, panels):
+        for axes, (title, points) in zip(panels, layout.panels):
+            bands = 0
+            for one in group:
+                x = (
+                    layout.along.values
+                    if one.theory.shape[1] == len(values)
+                    else np.arange(one.theory.shape[1])
                 )
-        values, first = group[0].theory[0], group[0]
-        variable_axis(
-            axes, first.variable, np.arange(len(values)) if first.centres is None else first.centres
-        )
-        axes.autoscale(axis="x")
-        axes.set_ylabel(short_names([first.name])[first.name])
-        if values.min() > 0 and values.max() > 100 * values.min():
-            axes.set_yscale("log")
+                x = x if one.centres is None else one.centres
+                own = np.arange(len(x)) if len(panels) == 1 or len(x) != len(values) else points
+                own, label = own[np.argsort(x[own], kind="stable")], short_names([one.label])[one.label]
+                if one.data is None or len(group) == 1:
+                    ranked_band(
+                        axes, x[own], one.theory[:, own], bands, label if one.data is None else "theory"
+                    )
+                    bands += 1
+                if one.data is not None and one.errors is not None:
+                    at, (uncorrelated, total) = (x[own], one.data[own]), one.errors[:, own]
+                    axes.errorbar(*at, total, fmt="none", color="black", lw=0.7, zorder=4)
+                    axes.errorbar(*at, uncorrelated, fmt="ko", lw=0.7, ms=3, capsize=2, zorder=4, label=label)
+            if layout.along.logarithmic:
+                horizontal_axis(axes, layout.along, 4)
+            if values[points].min() > 0 and values[points].max() > 100 * values[points].min():
+                axes.set_yscale("log")
+            axes.set(xlabel=layout.along.label, title=title)
+        for axes in panels[::4]:
+            axes.set_ylabel(name)
         legend_above(figure, "Hessian errors at 68% CL")
     return figure

@@ -34,3 +34,25 @@ def test_definitions_are_compared_in_full_and_weights_are_named(small_run, tmp_p
     assert result["weights"] == {"base": {}, "new": weights}
     for shown in (printed, (folder / "impact.html").read_text()):
         assert "the scans of new weight NMC_NC_NOTFIXED_EM-F2 by 3" in shown and "is not compared" in shown
+
+
+def test_the_set_that_a_new_one_fights_comes_first(small_run, tmp_path):
+    """The new points put the deuteron's F2 10% below the proton's at x = 0.05, where NMC measures 2%."""
+    (table := tmp_path / "new.csv").write_text("x,Q2,value,stat\n0.05,10,0.9,0.002\n")
+    ratio = {
+        "operation": "ratio",
+        "operands": [{"process": "dis", "proton_fraction": 0.5}, {"process": "dis"}],
+    }
+    settings = {
+        "datasets.mine": {"csv": str(table), "theory": ratio},
+        "datasets.BCDMS_NC_NOTFIXED_P_EM-F2.normalisation": 0.01,
+        "lm_scan": {"likelihood": "exact", "observables": ["up"], "plots": 0, "points": 3},
+    }
+    cli("lm-scan", SMALL, "--run-dir", tmp_path / "new", "--with-inputs", *options(settings))
+    cli("impact", small_run, tmp_path / "new", "--out", tmp_path)
+    ranked = json.loads((tmp_path / "impact.json").read_text())["tensions"]
+    # BCDMS's proton data are defined differently in the two runs, and so are not ranked.
+    assert [one["dataset"] for one in ranked] == ["NMC_NC_NOTFIXED_EM-F2", "BCDMS_NC_NOTFIXED_D_EM-F2"]
+    assert ranked[0]["delta_chi2"] > 10 and ranked[0]["delta_s"] > 0.5
+    assert (tmp_path / "tensions.csv").read_text().splitlines()[1].startswith("NMC")
+    assert "fight the new ones" in (tmp_path / "impact.html").read_text()
