@@ -4,62 +4,33 @@ Figure numbers are those of arXiv:2201.06586.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from pdfscan.analysis.curves import CurveValues, PdfValues
 from pdfscan.analysis.ends import both_ends, lower_minimum
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.results.surveys import Bands, RatioEnds, RatioMap
 from pdfscan.analysis.scans import Quantity
+from pdfscan.analysis.set_curves import compared
 from pdfscan.analysis.surface import Surface, hessian_ends
-from pdfscan.confidence import sigmas
 from pdfscan.inference.rays import RUNAWAY, STATUSES
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.model import FitModel
-from pdfscan.pdfsets.pdfset import PdfSet, uncertainty
-from pdfscan.qcd import flavours
+from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.tensors import array
 from pdfscan.theory.expressions import Call
-from pdfscan.theory.observables import Density
 
 #: The ratios that are scanned in one batch. A batch is also the unit of work that a shard takes.
 RATIOS_PER_BATCH = 320
-#: A set's band counts as rescaled if its confidence level differs from ours by more than this share in width.
-_SAME_CONFIDENCE = 0.01
 #: A ratio that a bound stops has run to zero if it has fallen to this share of its central value.
 _NEAR_ZERO = 0.1
 
 
-@dataclass(frozen=True)
-class PdfValues:
-    """xf at the scale ``q``, for each of ``flavours`` and then each ``x``."""
-
-    flavours: Sequence[str]
-    x: Sequence[float]
-    q: float
-
-    def formulas(self, model: FitModel) -> list[Density]:
-        return [model.density(name, self.q, x) for name in self.flavours for x in self.x]
-
-    def positive(self, model: FitModel) -> bool:
-        """Whether the form keeps these values from crossing zero. It does so only at Q0."""
-        return model.form.positive and self.q == model.evolution.qcd.q0
-
-
-def _band_of(pdf_set: PdfSet, values: PdfValues, hadron: str, factor: float) -> np.ndarray:
-    """A published set's band (central, lower and upper; flavour; x), with its width multiplied by ``factor``."""
-    mixing = np.transpose([flavours.combinations(hadron)[name] for name in values.flavours])
-    members = (pdf_set.xf(np.array(values.x), np.array([values.q]))[:, :, 0] @ mixing).mT
-    central, down, up = uncertainty(members, pdf_set.error_type)
-    return np.array([central, central - factor * down, central + factor * up])
-
-
 def bands(
     surface: Surface,
-    values: PdfValues,
+    values: CurveValues,
     tolerance: Tolerance,
     overlays: Sequence[PdfSet] = (),
     ends_of: Sequence[Quantity] = (),
@@ -70,8 +41,7 @@ def bands(
     the scans of other quantities, ``ends_of``.
     """
     model, scanner, shape = surface.model, surface.scanner(tolerance), (len(values.flavours), len(values.x))
-    factors = [(one, sigmas(tolerance.confidence) / one.sigmas) for one in overlays]
-    published = {one.name: _band_of(one, values, model.form.hadron, factor) for one, factor in factors}
+    published = compared({one.name: one for one in overlays}, values, model.form.hadron, tolerance.confidence)
     observables = model.observables(values.formulas(model))
     hessian = surface.hessian_intervals(observables, tolerance)
     judged = both_ends(surface, scanner, observables, values.positive(model))
@@ -89,19 +59,15 @@ def bands(
         return np.fromiter(of_each_end, object).reshape(-1, 2).T.reshape(2, *shape).tolist()
 
     found = Bands(
-        q=values.q,
-        x=list(values.x),
-        flavours=list(values.flavours),
+        **values.axes,
         tolerance=str(tolerance),
         scan=np.vstack([hessian[:1], judged.values.reshape(-1, 2).T]).reshape(3, *shape),
         hessian=hessian.reshape(3, *shape),
         status=by_side(judged.statuses),
         prior_dominated=by_side(judged.prior_dominated),
         constrained_by=by_side(judged.constrained_by),
-        overlays=published,
-        overlays_rescaled_from={
-            one.name: one.confidence for one, factor in factors if abs(factor - 1) > _SAME_CONFIDENCE
-        },
+        overlays=published.bands,
+        overlays_rescaled_from=published.rescaled_from or {},
         ends=at_ends,
     )
     return Findings(bands=[found], lower_minimum=lower_minimum(scanner))
