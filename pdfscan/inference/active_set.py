@@ -27,6 +27,9 @@ _NEIGHBOURS = 4
 #: The range for the eigenvalues of a repaired Hessian, relative to the Gauss-Newton one. With the lower limit, a
 #: direction without curvature gets at most 50 times its Gauss-Newton step. The upper one keeps the matrix finite.
 _LEAST_CURVATURE, _MOST_CURVATURE = 0.02, 1e9
+#: The repair is costly, and pays only near a ridge, where Gauss-Newton steps creep. It is made if such a step promises
+#: less than this in chi2. Otherwise that step is taken.
+_SLOW = 3.0
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,13 @@ def solve(root: Tensor, vector: Tensor) -> Tensor:
     return torch.cholesky_solve(vector[:, :, None], root)[:, :, 0]
 
 
-def _convex_root(curvature: Tensor, metric: Tensor) -> Tensor:
+def _convex_root(curvature: Tensor, root: Tensor) -> Tensor:
     """The Cholesky factor of a positive definite stand-in for ``curvature``, which has negative eigenvalues.
 
     Along such an eigenvector, Newton's step would climb to the top of the ridge. With the eigenvalue's sign
-    reversed, it goes downhill by the same distance. The eigenvalues are those of L^-1 H L^-T, where L L^T is the
-    positive definite ``metric``, so the repair does not depend on the units of the parameters.
+    reversed, it goes downhill by the same distance. The eigenvalues are those of L^-1 H L^-T, where L is the
+    Cholesky factor ``root`` of the Gauss-Newton matrix, so the repair does not depend on the units of the parameters.
     """
-    root = torch.linalg.cholesky_ex(metric).L
     half = torch.linalg.solve_triangular(root, curvature, upper=False)
     relative = torch.linalg.solve_triangular(root, half.mT, upper=False).nan_to_num(0, 0, 0)
     values, vectors = torch.linalg.eigh(relative)
@@ -80,7 +82,11 @@ def _step_for(
         curvature, gradient = curvature + walls, gradient + times(normals, slack.gather(1, chosen))
     root, failed = torch.linalg.cholesky_ex(curvature)
     if len(rows := failed.nonzero()[:, 0]):
-        root[rows] = _convex_root(curvature[rows], fallback[rows] + walls[rows] if most else fallback[rows])
+        metric = fallback[rows] + walls[rows] if most else fallback[rows]
+        root[rows] = plain = torch.linalg.cholesky_ex(metric).L
+        slow = (solve(plain, gradient[rows]) * gradient[rows]).sum(1) < _SLOW
+        if len(slow := slow.nonzero()[:, 0]):
+            root[rows[slow]] = _convex_root(curvature[rows[slow]], plain[slow])
     return -solve(root, gradient), root
 
 
@@ -107,7 +113,7 @@ def bounded_step(
 ) -> BoundedStep:
     """Minimise the model with H = ``curvature`` and g = ``gradient``, from the first guess ``active``.
 
-    ``fallback`` is a positive definite matrix by which H is repaired if it has negative eigenvalues.
+    ``fallback`` is the Gauss-Newton matrix, which replaces or repairs H if that has negative eigenvalues.
 
     Shapes: curvature, fallback (row, par, par); gradient (row, par); slack, active (row, bound).
     """

@@ -20,8 +20,9 @@ from pdfscan.tensors import eye, threads_for, zeros
 #: decrease (row,) that their last step promised.
 GiveUp = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-#: Larger batches are taken in parts, since every intermediate value carries a derivative for each parameter.
-_ROWS_AT_ONCE = 64
+#: Every intermediate value carries a derivative for each parameter, so a large batch is taken in parts. A part has
+#: about this many derivatives of its terms, and between these numbers of rows.
+_DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 32, 192
 #: The damping grows with every failed step. At this value the steps have shrunk to nothing, and the fit is stuck.
 _STUCK = 1e9
 
@@ -63,13 +64,14 @@ def minimise(
     parameters, damping = start.clone(), zeros(len(start))
     value, converged = damping + torch.inf, damping.bool()
     promise, stopped = value.clone(), converged.clone()
-    waiting, precisions = torch.arange(len(start)), damping + precision
+    waiting, precisions, at_once = torch.arange(len(start)), damping + precision, _FEWEST_ROWS
     for _ in range(iterations):
-        for rows in waiting.split(_ROWS_AT_ONCE):
+        while len(rows := waiting[:at_once]):
             with threads_for(len(rows)):
                 new = iterate(objective, parameters[rows], rows, damping[rows], precisions[rows])
             parameters[rows], value[rows], damping[rows] = new.parameters, new.value, new.damping
-            converged[rows], promise[rows] = new.converged, new.promise
+            converged[rows], promise[rows], waiting = new.converged, new.promise, waiting[at_once:]
+            at_once = min(max(_DERIVATIVES_AT_ONCE // new.derivatives, _FEWEST_ROWS), _MOST_ROWS)
         if give_up is not None:
             stopped |= give_up(parameters, value, promise)
         waiting = (~converged & ~stopped & value.isfinite() & (damping < _STUCK)).nonzero()[:, 0]

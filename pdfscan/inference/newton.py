@@ -51,7 +51,7 @@ _TINY = 1e-300
 
 @dataclass(frozen=True)
 class Iteration:
-    """Where one iteration has led. All fields but ``parameters`` (row, par) have the shape (row,).
+    """Where one iteration has led. All tensors but ``parameters`` (row, par) have the shape (row,).
 
     ``value`` is the objective there, and ``promise`` the decrease that the model predicted for the full step.
     """
@@ -61,6 +61,8 @@ class Iteration:
     damping: Tensor
     converged: Tensor
     promise: Tensor
+    #: The number of first derivatives in each row.
+    derivatives: int
 
 
 @dataclass(frozen=True)
@@ -257,4 +259,5 @@ def iterate(
         damping=_next_damping(damping, proposal, search, improved),
         converged=converged,
         promise=proposal.promise,
+        derivatives=here.residuals.slope[0].numel() + here.slack.slope[0].numel(),
     )

@@ -2,7 +2,7 @@
 
 An end that the priors set says more about the form than about the data, so it is flagged. The test is whether the
 end would move if all priors were wider. A second scan would tell, but we need only a yes or no. One constrained fit
-a little beyond the end, and one a little inside it, give that at a fraction of the cost.
+a little beyond the end, and in doubt one a little inside it, give that at a fraction of the cost.
 """
 
 import torch
@@ -24,8 +24,8 @@ _COMPETITIVE = 0.2
 _CLOSE_CALL = 0.05
 
 
-def _inside(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, found: Results) -> Tensor:
-    """Whether (race,) the lowest fit of each race is within the tolerance."""
+def _measure(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, found: Results) -> Tensor:
+    """What is compared with the tolerance, and in units of it, for the lowest fit of each race (race,)."""
     best, level = lowest_of_each(found.race, found.fits.value), loose.tolerance.delta_chi2
     fits = found.fits.take(best)
     change = loose.change(loose.scout, fits.parameters, rays.variant)
@@ -38,7 +38,7 @@ def _inside(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, f
         change = loose.confirm(observables, own, t[rows], found.start[best[rows]], fits)
         spring = fits.value - loose.final.best[own.variant].total - change.total
         measure[rows] = loose.measure(change, own.variant) + spring
-    return measure < level
+    return measure / level
 
 
 def _other_valleys(scanner: Scanner, ends: Ends, pool: Pool | None) -> list[Starts]:
@@ -65,29 +65,29 @@ def moved_by_priors(
     moved = torch.zeros_like(ends.jump)
     if not scanner.form.parameters.precision.any():
         return moved
-    # The races beyond the ends come first, and then those inside them. A scan in ln X does not pass through zero.
-    values = ends.values + PRIOR_SHIFT * torch.stack([widths, -widths])
-    reachable = ((values * ends.values > 0) | ~rays.logarithmic).all(2) & ends.has_value & widths.any(1)
-    inwards, rows = reachable.nonzero().T
-    if not len(rows):
+    beyond, within = (ends.values + sign * PRIOR_SHIFT * widths for sign in (1, -1))
+    # A scan in ln X does not pass through zero.
+    goes_out, goes_in = (((one * ends.values > 0) | ~rays.logarithmic).all(1) for one in (beyond, within))
+    if not len(rows := (ends.has_value & widths.any(1)).nonzero()[:, 0]):
         return moved
-    loose, (pinned, t) = scanner.loosened, rays.take(rows).pinned_through(values[reachable])
-    beyond, race_inside = rows[inwards == 0], torch.full_like(ends.status, -1)
-    race_inside[rows[inwards == 1]] = torch.arange(len(beyond), len(rows))
-    others = _other_valleys(scanner, ends.take(beyond), pool)
+    loose, own = scanner.loosened, rays.take(rows)
+    pinned, t = own.pinned_through(torch.where(goes_out[:, None], beyond, ends.values)[rows])
+    others = _other_valleys(scanner, ends.take(rows), pool)
     found = race(loose, observables, pinned, t, ends.parameters[rows], others, _COMPETITIVE)
-    inside = _inside(loose, observables, pinned, t, found)
+    measure = _measure(loose, observables, pinned, t, found)
+    moved[rows] = (measure < 1) & goes_out[rows]
 
-    fits, own = found.fits, found.fits.take(found.race)
-    excess = (fits.value - own.value) / loose.tolerance.delta_chi2
-    goal = race_inside[rows[found.race]]
-    further = (
-        found.distinct & loose.apart(fits.parameters, own.parameters) & (excess < _COMPETITIVE) & (goal >= 0)
-    )
-    if further.any():
-        again, races = goal[further].unique(return_inverse=True)
-        pinned, t, others = pinned.take(again), t[again], [(races, fits.parameters[further])]
+    # Within one valley the measure falls inwards at least in proportion to t, which mostly settles the second test.
+    fits, (pinned, t_within) = found.fits, own.pinned_through(within[rows])
+    contends = found.distinct & loose.apart(fits.parameters, fits.parameters[found.race])
+    contends &= fits.value - fits.value[found.race] < _COMPETITIVE * loose.tolerance.delta_chi2
+    doubtful = ~(measure * t_within < t)
+    doubtful[found.race[contends]] = True
+    doubtful &= goes_in[rows] & ~moved[rows]
+    if len(again := doubtful.nonzero()[:, 0]):
+        contends &= doubtful[found.race]
+        others = [(torch.searchsorted(again, found.race[contends]), fits.parameters[contends])]
+        pinned, t = pinned.take(again), t_within[again]
         found = race(loose, observables, pinned, t, fits.parameters[again], others)
-        inside[again] = _inside(loose, observables, pinned, t, found)
-    moved[rows[inside != inwards.bool()]] = True
+        moved[rows[again]] = ~(_measure(loose, observables, pinned, t, found) < 1)
     return moved

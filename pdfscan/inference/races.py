@@ -14,8 +14,9 @@ from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import Rays
 
-#: A fit has joined a lower one once it is within this ``Scanner.distance`` of it.
-_JOINED = 0.1
+#: A fit has joined a lower one once it is within this ``Scanner.distance`` of it. Of 300 refits that found a lower
+#: valley for ratios of the global fit, none had passed within twice that of the end.
+_JOINED = 0.25
 #: A fit has levelled off once a step promises less than this share of what it still lies above the lowest.
 _HOPELESS = 0.1
 #: A fit within this share of the tolerance above the lowest is too close to call, and is not dropped for its height.

@@ -31,13 +31,15 @@ def _starts(
     scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, pool: Pool | None
 ) -> list[Starts]:
     """The groups of starts from the mirror images and from the pool."""
-    every_end = torch.arange(len(ends.t))
-    groups = [(every_end, 2 * scanner.origins[rays.variant] - ends.parameters)]
-    if pool is not None:
-        groups += [
-            choose(scanner, observables, rays, ends) for choose in (pool.minimum_starts, pool.far_starts)
-        ]
-        groups += [(every_end, point.expand_as(ends.parameters)) for point in pool.landmark(scanner)]
+    every_end, mirrored = torch.arange(len(ends.t)), 2 * scanner.origins[rays.variant] - ends.parameters
+    if pool is None:
+        return [(every_end, mirrored)]
+    # Most mirror images have moved X the other way. They are then mere random starts, and the pool has better ones.
+    u = rays.coordinates(Dual(scanner.values(observables, mirrored, rays.which))).value
+    alike = (u * rays.direction).sum(1) > 0
+    groups = [(every_end[alike], mirrored[alike])]
+    groups += [choose(scanner, observables, rays, ends) for choose in (pool.minimum_starts, pool.far_starts)]
+    groups += [(every_end, point.expand_as(ends.parameters)) for point in pool.landmark(scanner)]
     return groups
 
 
