@@ -129,7 +129,7 @@ hessian: {step: 0.1}
 
 meta_combine:
   inputs: explored
-  explore: {candidates: 100, starts: 6, keep: 5, free_points: [0, 2]}
+  explore: {candidates: 100, starts: 4, free_points: [1, 3]}
   nuclear: {target: tungsten, replicas: 100}
   directions: 15
   scales: [2]

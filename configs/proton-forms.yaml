@@ -4,4 +4,4 @@
 extends: default
 
 meta_combine:
-  explore: {candidates: 40, starts: 2, keep: 5, free_points: [1, 4]}
+  explore: {candidates: 40, starts: 2, free_points: [1, 4]}

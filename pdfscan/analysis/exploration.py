@@ -1,37 +1,50 @@
-"""Fit many metamorph forms to the same data, and choose a few good fits that differ the most.
+"""Explore one functional form: its best fit, how far its gluon and its sea can go, and its Hessian errors.
 
 One form understates the uncertainty, since others describe the data as well with other PDFs. arXiv:2505.13594
-therefore combines several. These are its steps before the combination.
+therefore combines the best fits of several. But a best fit shows only one end of a flat valley: the pion's chi2
+rises by about 2 between a gluon momentum of 0.17 and no gluon at Q0, and no form has its minimum there. So the
+extremes are sought on purpose, by Lagrange scans. ``ensemble.py`` weights and pools what is found here.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from pdfscan.analysis.best_fit import lowest_fit, starting_points
-from pdfscan.analysis.results.sets import Candidate, CandidateShape
 from pdfscan.dual import Dual
-from pdfscan.errors import InputError, StageError
+from pdfscan.inference.following import cross
+from pdfscan.inference.hessian import eigenvectors_of
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.minimise import fit, local_curvature
+from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import DataTerm, Likelihood
 from pdfscan.model import FitModel
-from pdfscan.parametrisations import metamorph, sum_rules
-from pdfscan.parametrisations.metamorph import Metamorph
 from pdfscan.parametrisations.protocol import Parametrisation
-from pdfscan.qcd import xgrid
-from pdfscan.tensors import array
+from pdfscan.pdfsets.moments import QUOTED_Q
+from pdfscan.tensors import array, indices, tensor
+from pdfscan.theory.observables import Observables
 from pdfscan.theory.predictor import Predictor
 
-#: Where the shapes of candidates are compared and drawn.
-X = xgrid.spaced(1e-3, 0.9, 60)
-#: The two fixed control points of every random shape, at which it equals its carrier A x^B (1 - x)^C.
-_FIXED_POINTS = (0.001, 0.8)
-#: A free control point falls in this middle part of its own interval, so that neighbours cannot coincide.
-_MIDDLE = (0.15, 0.85)
-#: Where all candidates agree, their spread counts as this share of their size. Otherwise a tiny difference there
-#: would weigh as much as a large one elsewhere.
-_LEAST_SPREAD = 0.01
+#: The momentum fractions that are computed for every fit, and those of them that are scanned.
+MOMENTA, SCANNED = ("valence", "sea", "gluon"), ("sea", "gluon")
+#: A scan has this many evenly spaced fits on each side of the best one, the last of which is its end.
+_FITS_PER_SIDE = 5
+#: Each fit counts with its own chi2, so an end need not lie exactly at the level. It is found to this share of the
+#: level, in at most so many moves, and the fits on the way to it get so many Newton steps.
+_SCAN_ACCURACY, _SCAN_MOVES, _SCAN_ITERATIONS = 0.05, 10, 25
+#: Forms are told apart by differences in chi2 of order 1, and are fitted to this precision, in at most so many steps.
+_PRECISION, _ITERATIONS = 1e-3, 100
+#: A scan has found another minimum if it passes this far below the best fit in chi2.
+_LOWER = 0.1
+#: A fit whose bounds add more than this to chi2 has broken them, and is no valid PDF.
+_BROKEN = 1.0
+
+
+def chi2_window(points: int, parameters: int) -> float:
+    """One standard deviation of chi2, sqrt(2 (N_pts - N_par)), as in Eq. (1) of arXiv:2505.13594."""
+    return float(np.sqrt(2 * max(points - parameters, 1)))
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,32 @@ class FittedForm:
     form: Parametrisation
     best: Tensor
     chi2: float
+
+
+@dataclass(frozen=True)
+class ExploredForm:
+    """The ``fits`` (fit, par) of a form: the best one, and then those along its scans.
+
+    ``held`` names the momentum that each was held at, ``chi2`` (fit,) is that of the data, and ``momenta`` (fit, 3)
+    are the fractions of ``MOMENTA``. ``members`` (member, par) are the Hessian set around the best fit.
+    """
+
+    name: str
+    form: Parametrisation
+    fits: Tensor
+    held: list[str]
+    chi2: np.ndarray
+    momenta: np.ndarray
+    members: Tensor
+
+    @property
+    def central(self) -> FittedForm:
+        return FittedForm(self.name, self.form, self.fits[0], float(self.chi2[0]))
+
+    def reach(self, momentum: str) -> list[float] | None:
+        """The lowest and the highest value of a ``momentum`` fraction among the fits, if it was scanned."""
+        values = self.momenta[:, MOMENTA.index(momentum)]
+        return [float(values.min()), float(values.max())] if momentum in self.held else None
 
 
 class FixedData:
@@ -57,6 +96,10 @@ class FixedData:
         self._model, self._covariance = model, model.covariance(t0)
         self._predictor_for = predictor_for or model.predictor_for
         self._terms: dict[bytes, DataTerm] = {}
+        self._momenta: dict[bytes, Observables] = {}
+        edges = model.evolution.qcd.edges
+        #: The scale in GeV at which momentum fractions are scanned and reported.
+        self.q = float(np.clip(QUOTED_Q, edges[0], edges[-1]))
 
     @property
     def points(self) -> int:
@@ -69,105 +112,90 @@ class FixedData:
             self._terms[key] = self._model.data_term(self._covariance, predictor=predictor)
         return Likelihood(form, self._terms[key])
 
+    def momenta(self, form: Parametrisation) -> Observables:
+        """The fractions of ``MOMENTA`` for the PDFs of ``form``."""
+        if (key := array(form.mixing).tobytes()) not in self._momenta:
+            model = replace(self._model, form=form)
+            self._momenta[key] = model.observables([model.density(name, self.q) for name in MOMENTA])
+        return self._momenta[key]
+
     def fitted(self, name: str, form: Parametrisation, best: Tensor) -> FittedForm:
         return FittedForm(name, form, best, float(self.likelihood(form).chi2(best[None]).data))
 
 
-def chi2_window(points: int, parameters: int) -> float:
-    """One standard deviation of chi2, sqrt(2 (N_pts - N_par)), as in Eq. (1) of arXiv:2505.13594."""
-    return float(np.sqrt(2 * max(points - parameters, 0)))
+def _valid(likelihood: Likelihood, fits: Tensor) -> Tensor:
+    """Whether (row,) each of ``fits`` (row, par) has a chi2 and keeps the bounds."""
+    chi2 = likelihood.chi2(fits)
+    return chi2.total.isfinite() & (chi2.bounds < _BROKEN)
 
 
-@dataclass(frozen=True)
-class FormSpace:
-    """The ranges from which random metamorphs are drawn, each given by its two ends.
+def _lowest_fit(likelihood: Likelihood, starts: Tensor) -> Tensor | None:
+    """The parameters (par,) of the lowest fit from ``starts`` (row, par), unless none is a valid PDF.
 
-    A shape keeps the carrier of its namesake in ``carriers``. Without one it starts from CT18NNLO.
+    A fit counts even if it has run out of steps. The flexible forms, which fit best, are those that creep along flat
+    valleys, and dropping them would narrow the ensemble.
     """
-
-    hadron: str
-    carriers: Mapping[str, Metamorph]
-    free_points: Sequence[int]
-    x_range: Sequence[float]
-    stretch: Sequence[float]
-
-    def draw(self, generator: np.random.Generator) -> dict[str, Metamorph]:
-        """All shapes of one form. n free control points fall in n equal intervals of sqrt(x), one in each."""
-        (low, high), shapes = np.sqrt(sorted(self.x_range)), {}
-        for name in sum_rules.SHAPES[self.hadron]:
-            count = int(generator.integers(min(self.free_points), max(self.free_points) + 1))
-            places = (np.arange(count) + generator.uniform(*_MIDDLE, count)) / max(count, 1)
-            # The numbers are rounded, so that a form can be written into a configuration as it is reported.
-            free = [float(f"{x:.3g}") for x in (low + (high - low) * places) ** 2]
-            stretch = round(float(generator.uniform(min(self.stretch), max(self.stretch))), 2)
-            if name in self.carriers:
-                fixed = tuple((x, None) for x in _FIXED_POINTS)
-                shapes[name] = replace(self.carriers[name], stretch=stretch, points=fixed).raised(free)
-            else:
-                shapes[name] = metamorph.like_ct18(name, stretch, _FIXED_POINTS, free)
-        return shapes
+    solution = fit(likelihood, starts, precision=_PRECISION, iterations=_ITERATIONS)
+    valid = _valid(likelihood, solution.parameters)
+    return (
+        solution.parameters[torch.where(valid, solution.value, torch.inf).argmin()] if valid.any() else None
+    )
 
 
-def fit_candidate(
-    name: str,
-    shapes: Mapping[str, Metamorph],
-    likelihood: Likelihood,
-    starts: int,
-    generator: np.random.Generator,
-) -> tuple[Candidate, np.ndarray | None]:
-    """Fit the form of ``likelihood``, which is made of ``shapes``, from so many starting points.
+def scan_momenta(
+    likelihood: Likelihood, momenta: Observables, best: Tensor, level: float
+) -> tuple[Tensor, list[str]]:
+    """Fits (fit, par) along the scans of ``SCANNED``, from ``best`` (par,) to Delta chi2 = ``level`` or a bound.
 
-    Also returns the fitted xf (shape, x) at ``X``, if a fit converged.
+    Also returns which momentum each is held at. A fit that has not quite converged is kept, since it is a valid PDF
+    whose chi2 is only a little too high.
     """
-    form = likelihood.form
-    described = {
-        key: CandidateShape(stretch=one.stretch, free=[x for x, value in one.points if value is not None])
-        for key, one in shapes.items()
-    }
-    candidate = Candidate(name=name, chi2=None, shapes=described, free_parameters=len(form.parameters.names))
-    if (best := lowest_fit(likelihood, starting_points(form, starts, generator))) is None:
-        return candidate, None
-    curves = array(form.at(Dual(best[None])).shapes(tuple(X)).value.view(len(shapes), -1))
-    chi2 = float(likelihood.chi2(best[None]).data)
-    return replace(candidate, chi2=chi2, parameters=form.parameters.named(best)), curves
+    # A fixed tolerance has no penalty, so its confidence level plays no part.
+    scanner = Scanner(
+        likelihood, best[None], Tolerance("fixed", level, 90), None, _SCAN_ACCURACY, _SCAN_MOVES
+    )
+    which = indices([MOMENTA.index(name) for name in SCANNED]).repeat_interleave(2)
+    rays = scanner.rays(momenta, which[:, None], tensor([[-1.0], [1.0]] * len(SCANNED)), 0 * which)
+    ends = cross(scanner, momenta, rays)[0]
+    centres = scanner.values(momenta, best.expand(len(which), -1), rays.which)
+    side = (ends.values != centres)[:, 0].nonzero()[:, 0].repeat_interleave(_FITS_PER_SIDE)
+    if not len(side):
+        return best[None][:0], []
+    share = tensor((np.arange(len(side)) % _FITS_PER_SIDE + 1) / _FITS_PER_SIDE)[:, None]
+    fits, inner = torch.lerp(best, ends.parameters[side], share), share[:, 0] < 1
+    pinned, t = rays.take(side[inner]).pinned_through(
+        torch.lerp(centres[side], ends.values[side], share)[inner]
+    )
+    found = scanner.pull(scanner.final, momenta, pinned, t, fits[inner], iterations=_SCAN_ITERATIONS)
+    fits[inner] = found.parameters
+    valid = _valid(likelihood, fits)
+    return fits[valid], [MOMENTA[k] for k in which[side[valid]].tolist()]
 
 
-def diverse(curves: np.ndarray, first: int, count: int) -> list[int]:
-    """Choose ``count`` rows of ``curves`` (candidate, point): ``first``, then always the furthest from those chosen.
+def explore(
+    name: str, form: Parametrisation, data: FixedData, starts: Tensor, tolerance: Tolerance, scans: bool
+) -> ExploredForm | None:
+    """Fit ``form`` from ``starts`` (row, par), run its ``scans`` if wanted, and find its errors at ``tolerance``.
 
-    The distance is the root mean square difference, in units of the candidates' spread at each point.
+    None if no fit is valid, or if the tolerance is not found along an eigenvector. The eigenvectors are those of
+    the Gauss-Newton matrix, since finite differences would take ten times as long as all the rest. Their ends lie on
+    the exact chi2 all the same.
     """
-    scaled = curves / (curves.std(0) + _LEAST_SPREAD * np.abs(curves).mean(0) + 1e-12)
-    chosen, distance = [first], np.full(len(curves), np.inf)
-    while len(chosen) < min(count, len(curves)):
-        distance = np.minimum(distance, np.sqrt(((scaled - scaled[chosen[-1]]) ** 2).mean(1)))
-        distance[chosen] = -1
-        chosen.append(int(distance.argmax()))
-    return chosen
-
-
-def select(
-    candidates: Sequence[Candidate],
-    curves: Mapping[str, np.ndarray],
-    points: int,
-    keep: int,
-    chosen: Sequence[str] = (),
-) -> list[Candidate]:
-    """Mark the candidates whose chi2 is within the ``chi2_window`` of the lowest as accepted, and some as selected.
-
-    Those are the best fit and the most ``diverse`` of the accepted, ``keep`` in all, unless they are ``chosen``.
-    """
-    if not (chi2 := {one.name: one.chi2 for one in candidates if one.chi2 is not None}):
-        raise StageError("no candidate form converged; raise meta_combine.explore.candidates or starts")
-    if failed := [name for name in chosen if name not in chi2]:
-        raise InputError(f"meta_combine.explore.choose: the fit of '{failed[0]}' did not converge")
-    lowest = min(chi2.values())
-    accepted = [
-        one.name
-        for one in candidates
-        if chi2.get(one.name, np.inf) <= lowest + chi2_window(points, one.free_parameters)
-    ]
-    best = int(np.argmin([chi2[name] for name in accepted]))
-    order = diverse(np.array([curves[name].ravel() for name in accepted]), best, keep)
-    selected = chosen or [accepted[k] for k in order]
-    return [replace(one, accepted=one.name in accepted, selected=one.name in selected) for one in candidates]
+    likelihood, momenta = data.likelihood(form), data.momenta(form)
+    if (best := _lowest_fit(likelihood, starts)) is None:
+        return None
+    fits, held = best[None], ["nothing"]
+    if scans:
+        level = chi2_window(data.points, len(best))
+        along, names = scan_momenta(likelihood, momenta, best, level)
+        chi2 = likelihood.chi2(fits := torch.cat([fits, along])).total
+        below = fits[chi2 < chi2[0] - _LOWER]
+        if len(below) and (lower := _lowest_fit(likelihood, below)) is not None:
+            along, names = scan_momenta(likelihood, momenta, best := lower, level)
+            fits = torch.cat([best[None], along])
+        held += names
+    errors = eigenvectors_of(local_curvature(likelihood, best[None])[0], likelihood, best, tolerance)
+    if "failed" in errors.status:
+        return None
+    values = array(momenta(form.at(Dual(fits))).value)
+    return ExploredForm(name, form, fits, held, array(likelihood.chi2(fits).data), values, errors.members)

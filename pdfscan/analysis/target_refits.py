@@ -12,15 +12,13 @@ import torch
 from torch import Tensor
 
 from pdfscan.analysis.exploration import FittedForm, FixedData, chi2_window
-from pdfscan.analysis.results.sets import RefitCounts
+from pdfscan.analysis.results.ensemble import RefitCounts
 from pdfscan.errors import InputError
 from pdfscan.inference.minimise import fit
 from pdfscan.model import FitModel
 from pdfscan.pdfsets import replicas
-from pdfscan.pdfsets.evolved import Knots, tabulate
 from pdfscan.pdfsets.moments import check_sum_rules
 from pdfscan.pdfsets.pdfset import PdfSet
-from pdfscan.qcd.evolution import Evolution
 from pdfscan.tensors import array, indices, tensor
 from pdfscan.theory.fk_tables import FkTable
 from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_components
@@ -28,6 +26,9 @@ from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_components
 #: A refit has converged once a step gains less than this in chi2, which is far below any tolerance. It starts at
 #: the central fit, and counts as not converged if it needs more than so many steps.
 _PRECISION, _ITERATIONS = 1e-3, 100
+#: arXiv:2505.13594 refits five forms with every replica. More forms share that many refits, since only the pooled
+#: spread of all enters the result. Each gets at least the second number, so that it has a spread of its own.
+_FULLY_REFITTED, _LEAST_REFITS = 5, 4
 
 
 def target_replicas(target: PdfSet, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -43,6 +44,12 @@ def target_replicas(target: PdfSet, count: int, generator: np.random.Generator) 
     normals = replicas.balanced_normals(generator, count, replicas.directions(target.error_type, len(target)))
     weights = replicas.member_weights(target.error_type, target.confidence, normals, "asymmetric")
     return weights - weights.mean(0) + np.eye(len(target))[0]
+
+
+def share_replicas(count: int, forms: int) -> np.ndarray:
+    """Which of ``count`` replicas each of so many ``forms`` is refitted with, (form, refit). They take turns."""
+    each = min(count, max(_LEAST_REFITS, -(-_FULLY_REFITTED * count // max(forms, 1))))
+    return np.arange(forms * each).reshape(forms, each) % count
 
 
 def with_varied_target(
@@ -90,17 +97,18 @@ class Refits:
     lowest_chi2: float
     points: int
 
-    def accepted(self, evolution: Evolution, knots: Knots) -> tuple[PdfSet | None, RefitCounts]:
-        """The refits within the ``chi2_window`` of the lowest chi2, as the members of a set; None if there are none."""
-        form = self.central.form
-        kept = self.parameters[
-            self.chi2 < self.lowest_chi2 + chi2_window(self.points, len(self.central.best))
-        ]
-        members = tabulate(form, tensor(kept), evolution, knots, form.hadron) if len(kept) else None
-        return members, RefitCounts(
+    @property
+    def kept(self) -> Tensor:
+        """The parameters (refit, par) of those within the ``chi2_window`` of the lowest chi2."""
+        limit = self.lowest_chi2 + chi2_window(self.points, len(self.central.best))
+        return tensor(self.parameters[self.chi2 < limit])
+
+    def counts(self) -> RefitCounts:
+        kept = self.kept
+        return RefitCounts(
             refits=len(self.chi2),
             kept=len(kept),
             not_converged=int(np.isinf(self.chi2).sum()),
             median_chi2=float(np.median(self.chi2)),
-            sum_rules=check_sum_rules(members, form.hadron) if members else None,
+            sum_rules=check_sum_rules([(self.central.form, kept)]) if len(kept) else None,
         )

@@ -6,9 +6,9 @@ symmetric Hessian directions at 68% CL.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from pdfscan.pdfsets.coupling import DEFAULTS
 from pdfscan.pdfsets.evolved import Knots
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.pdfsets.reduction import reduce
-from pdfscan.pdfsets.replicas import Replicas
+from pdfscan.pdfsets.replicas import Sampler, Spread, target_spread
 from pdfscan.pdfsets.results import ReductionReport, WidthLost
 from pdfscan.qcd import flavours
 from pdfscan.tensors import array, indices, tensor
@@ -46,31 +46,37 @@ class Input:
 
     The members of ``refits`` are central fits with other PDFs of a nuclear target. Each replica is then centred on
     one of them instead of the set's own centre, which adds that uncertainty (Eq. (4) of arXiv:2505.13594).
+
+    A set that is itself the reduction of so many ``pooled`` replicas enters with its covariance, and none are drawn.
     """
 
     pdf_set: PdfSet
     weight: float = 1.0
     refits: PdfSet | None = None
+    pooled: int = 0
 
     @property
     def key(self) -> int:
         """A number from the set's name. It seeds the replicas and sorts the inputs, so their order does not matter."""
         return int.from_bytes(hashlib.sha256(self.pdf_set.name.encode()).digest()[:8])
 
+    def replicas(self, drawn: int) -> int:
+        """How many replicas the set stands for, if so many are ``drawn`` from a Hessian set."""
+        if self.pdf_set.error_type == "replicas" or len(self.pdf_set) == 1:
+            return max(len(self.pdf_set) - 1, 1)
+        return self.pooled or drawn
+
 
 @dataclass(frozen=True)
 class Recipe:
     """How to draw and reduce.
 
-    Each Hessian input gives so many ``replicas`` by the rule ``sampling``. ``shift`` moves their mean onto the
-    input's central member, and ``recentre`` does the same for its refits. The result has at most so many
-    ``directions``, which are chosen from the PDFs at ``scales`` in GeV.
+    The ``sampler`` draws the replicas of each input. ``recentre`` moves the mean of its refits onto its central
+    member. The result has at most so many ``directions``, which are chosen from the PDFs at ``scales`` in GeV.
     """
 
     directions: int
-    replicas: int
-    sampling: str
-    shift: bool
+    sampler: Sampler
     seed: int
     scales: Sequence[float] | None = None
     recentre: bool = False
@@ -180,31 +186,16 @@ def _metadata(inputs: Sequence[Input], knots: Knots) -> dict[str, Any]:
     return info | {"AlphaS_MZ": round(float(mean[-1]), 6)} | knots.coupling(mean[:-1])
 
 
-def _replicas(one: Input, knots: Knots, others: Sequence[int], recipe: Recipe) -> Replicas:
-    """The replicas of one input on the result's grid, flattened over (x, Q, parton)."""
-
-    def on_knots(pdf_set: PdfSet) -> Tensor:
-        return tensor(pdf_set.xf(knots.x, knots.inside, others)).flatten(1)
-
-    pdf_set, generator = one.pdf_set, np.random.default_rng([recipe.seed, one.key])
-    count = recipe.replicas if len(pdf_set) > 1 else 2
-    drawn = Replicas.draw(
-        pdf_set.name,
-        on_knots(pdf_set),
-        pdf_set.error_type,
-        pdf_set.confidence,
-        count,
-        recipe.sampling,
-        recipe.shift,
-        generator,
+def _spread(one: Input, values: Callable[[PdfSet], Tensor], recipe: Recipe) -> Spread:
+    """That of one input's replicas, at the points at which ``values`` (member, point) evaluates a set."""
+    pdf_set, members = one.pdf_set, values(one.pdf_set)
+    if one.pooled:
+        return Spread(members[0].clone(), lambda: [members[1:] - members[0]])
+    seed = [recipe.seed, one.key]
+    own = recipe.sampler.spread(pdf_set.name, members, pdf_set.error_type, pdf_set.confidence, seed)
+    return (
+        own if one.refits is None else own + target_spread(values(one.refits) - members[0], recipe.recentre)
     )
-    if one.refits is None:
-        return drawn
-    # Replicas come in pairs with opposite displacements. Giving both the same refit makes the set's own
-    # uncertainty and that of the target exactly uncorrelated in the sample, and not only on average.
-    picks = np.resize(generator.permutation(len(one.refits)), (count + 1) // 2)
-    choice = np.eye(len(one.refits))[np.concatenate([picks[: count // 2], picks])]
-    return replace(drawn, moved=(on_knots(one.refits), tensor(choice - recipe.recentre * choice.mean(0))))
 
 
 def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfSet, ReductionReport]:
@@ -221,9 +212,21 @@ def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfS
         return np.flatnonzero((limits[0] <= knots.x) & (knots.x <= limits[1]))
 
     watched = [*six, flavours.INDEX["sbar"], *range(len(flavours.PIDS), shape[-1])]
-    fitted = points[within(_FITTED_X)[::2]][:, nearest][..., watched].ravel()
-    pool = [_replicas(one, knots, others, recipe) for one in inputs]
-    result = reduce(pool, [one.weight for one in inputs], indices(fitted), recipe.directions)
+    fitted_x = within(_FITTED_X)[::2]
+
+    def at_fitted(pdf_set: PdfSet) -> Tensor:
+        return tensor(pdf_set.xf(knots.x[fitted_x], scales[nearest], others)[..., watched]).flatten(1)
+
+    def everywhere(pdf_set: PdfSet) -> Tensor:
+        return tensor(pdf_set.xf(knots.x, scales, others)).flatten(1)
+
+    result = reduce(
+        (_spread(one, at_fitted, recipe) for one in inputs),
+        (_spread(one, everywhere, recipe) for one in inputs),
+        [one.weight for one in inputs],
+        indices(points[fitted_x][:, nearest][..., watched].ravel()),
+        recipe.directions,
+    )
     pooled, kept = array(result.pooled_std), array(result.kept_std)
     losses = {}
     for index in nearest:
@@ -232,7 +235,7 @@ def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfS
         losses[f"{scales[index]:.4g}"] = WidthLost(median=float(np.median(loss)), max=float(loss.max()))
     members = knots.subgrids(array(result.members).reshape(-1, *shape), others)
     report = ReductionReport(
-        replicas=sum(len(one.weights) for one in pool),
+        replicas=sum(one.replicas(recipe.sampler.replicas) for one in inputs),
         directions=len(result.members) - 1,
         variance_kept=result.variance_kept,
         width_lost_at_q=losses,

@@ -10,17 +10,16 @@ combination of replicas with weights that sum to one, so it obeys the sum rules 
 they all do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
 
-from pdfscan.pdfsets.replicas import Replicas
-from pdfscan.tensors import tensor
+from pdfscan.pdfsets.replicas import Spread
+from pdfscan.tensors import tensor, zeros
 
-#: The replicas are evaluated in pieces of this many numbers, 32 MB, to bound the memory.
-_VALUES_AT_ONCE = 4_000_000
 #: A point has no uncertainty if its standard deviation is below this share of its mean plus this absolute value. Sets
 #: are written with nine digits, so that much is rounding, which the division by the deviation would blow up.
 _RELATIVE_NOISE, _ABSOLUTE_NOISE = 1e-9, 1e-14
@@ -42,44 +41,59 @@ class Reduction:
     variance_kept: float
 
 
-def _principal_components(mean: Tensor, deviations: Tensor, directions: int) -> tuple[Tensor, float]:
-    """At most ``directions`` orthonormal combinations (replica, direction), and their share of the variance.
+class _Pool:
+    """Goes once through the ``inputs``, whose weights are ``shares``, and holds only one of them at a time."""
 
-    ``deviations`` (replica, point) from ``mean`` (point,) are weighted so that their squares sum to the variance.
-    """
-    std = deviations.norm(dim=0)
-    varies = std > _RELATIVE_NOISE * mean.abs() + _ABSOLUTE_NOISE
-    scaled = deviations[:, varies] / std[varies]
-    squares, patterns = (part.flip(-1) for part in torch.linalg.eigh(scaled.T @ scaled))
+    def __init__(self, inputs: Iterable[Spread], shares: Sequence[float]) -> None:
+        self._inputs, self._shares = inputs, tensor(list(shares)) / sum(shares)
+        #: The pool's mean (point,), which is known once all ``deviations`` have been taken.
+        self.mean = zeros(0)
+
+    def deviations(self) -> Iterator[Tensor]:
+        """Those of the pool, whose covariance is the mean of the inputs' plus the covariance of their means."""
+        means = []
+        for one, share in zip(self._inputs, self._shares):
+            means.append(one.mean)
+            yield from (block * share.sqrt() for block in one.deviations())
+        between = Spread.of(torch.stack(means), self._shares)
+        self.mean = between.mean
+        yield from between.deviations()
+
+
+def _principal_components(pool: _Pool, points: int, directions: int) -> tuple[Tensor, float]:
+    """The map (point, direction) from a deviation to its weight in each direction, and their share of the variance."""
+    covariance = zeros(points, points)
+    for block in pool.deviations():
+        covariance.addmm_(block.T, block)
+    std = covariance.diagonal().sqrt()
+    scale = torch.where(std > _RELATIVE_NOISE * pool.mean.abs() + _ABSOLUTE_NOISE, 1 / std, 0.0)
+    squares, patterns = (part.flip(-1) for part in torch.linalg.eigh(covariance * scale * scale[:, None]))
     count = int((squares[:directions] > _LEAST_VARIANCE * squares.sum()).sum())
     # The sign of an eigenvector is arbitrary. Its sum is made non-negative, so that no library's choice shows.
     patterns = patterns[:, :count] * patterns[:, :count].sum(0).sign().add(0.5).sign()
     kept = float(squares[:count].sum() / squares.sum()) if count else 1.0
-    return scaled @ patterns / squares[:count].sqrt(), kept
+    return scale[:, None] * patterns / squares[:count].sqrt(), kept
 
 
-def reduce(inputs: Sequence[Replicas], shares: Sequence[float], fitted: Tensor, directions: int) -> Reduction:
-    """Reduce the pooled ``inputs`` to at most ``directions`` error members.
+def reduce(
+    at_fitted: Iterable[Spread],
+    everywhere: Iterable[Spread],
+    shares: Sequence[float],
+    fitted: Tensor,
+    directions: int,
+) -> Reduction:
+    """Reduce the pooled inputs to at most ``directions`` error members. Input i has the weight ``shares[i]``.
 
-    Input i has the total weight ``shares[i]``, however many replicas it has. ``fitted`` are the indices of the points
-    at which the directions are chosen to keep the variance.
+    The inputs come twice: first at the points at which the directions are chosen to keep the variance, and then at
+    all points, among which the former have the indices ``fitted``.
     """
-    weight = torch.cat(
-        [tensor([share / len(one.weights)] * len(one.weights)) for one, share in zip(inputs, shares)]
-    )
-    weight = weight / weight.sum()
-
-    def centred(points: slice | Tensor) -> tuple[Tensor, Tensor]:
-        pool = torch.cat([one.at(points) for one in inputs])
-        mean = weight @ pool
-        return mean, pool.sub_(mean).mul_(weight.sqrt()[:, None])
-
-    basis, kept = _principal_components(*centred(fitted), directions)
-    members, stds = [], []
-    step = max(1, _VALUES_AT_ONCE // len(weight))
-    for start in range(0, inputs[0].members.shape[1], step):
-        mean, deviations = centred(slice(start, start + step))
-        members.append(torch.cat([mean[None], mean + basis.T @ deviations]))
-        stds.append(deviations.square_().sum(0).sqrt())
-    result = torch.cat(members, 1)
-    return Reduction(result, torch.cat(stds), (result[1:] - result[0]).norm(dim=0), kept)
+    projection, kept = _principal_components(_Pool(at_fitted, shares), len(fitted), directions)
+    pool = _Pool(everywhere, shares)
+    blocks = pool.deviations()
+    first = next(blocks)
+    members, variance = zeros(1 + projection.shape[1], first.shape[1]), zeros(first.shape[1])
+    for block in chain([first], blocks):
+        members[1:].addmm_((block[:, fitted] @ projection).T, block)
+        variance += block.square_().sum(0)
+    kept_std = members.norm(dim=0)
+    return Reduction(members.add_(pool.mean), variance.sqrt(), kept_std, kept)

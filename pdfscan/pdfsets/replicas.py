@@ -12,10 +12,13 @@ The choice of ``sampling`` sets h, and so how the asymmetry of the two ends ente
     watt-thorne    h = |r|    the straight line from the centre to the end on the side of r
 
 The log-normal choices apply the first two to ln f, which keeps the replicas positive. In every case a replica,
-or its logarithm, is a weighted sum of the members, so it is stored as those weights.
+or its logarithm, is a weighted sum of the members. A combination needs only the replicas' mean and covariance,
+their ``Spread``, so they are drawn in batches and never all kept.
 """
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -23,10 +26,16 @@ from torch import Tensor
 
 from pdfscan.confidence import exact_sigmas
 from pdfscan.errors import InputError
-from pdfscan.tensors import tensor
+from pdfscan.tensors import tensor, zeros
 
 #: Where a PDF vanishes, interpolation leaves values of xf slightly below zero. Down to this they count as zero.
 _NEGATIVE = -1e-7
+#: Replicas are drawn in batches of at least this many, which is enough to balance those of a set with 1,000 directions.
+_BATCH = 2000
+#: Their values are computed in blocks of this many numbers, 32 MB, to bound the memory.
+_VALUES_AT_ONCE = 4_000_000
+#: A combination of members with less than this share of the largest variance is rounding, and does not vary.
+_LEAST_VARIANCE = 1e-13
 
 
 def balanced_normals(generator: np.random.Generator, count: int, size: int) -> np.ndarray:
@@ -67,73 +76,110 @@ def member_weights(error_type: str, confidence: float, normals: np.ndarray, samp
 
 
 @dataclass(frozen=True)
-class Replicas:
-    """The replicas of one PDF set. Their values are computed on demand, since all of them would fill the memory.
+class Spread:
+    """The ``mean`` (point,) and the covariance of some PDFs. A *point* is one combination of x, Q and flavour.
 
-    A *point* is one combination of x, Q and flavour. ``members`` (member, point) are the set's values, and
-    ``weights`` (replica, member) combine them, or their logarithms if ``log_normal``. With ``shift``, the
-    replicas are moved so that their mean is the central member.
-
-    ``moved`` adds the uncertainty of a fixed target (Eq. 4 of arXiv:2505.13594). It holds the best fits (fit,
-    point) that were made with other replicas of that target, and the weights (replica, fit) with which each
-    one's difference from the central member is added.
+    ``deviations`` yields blocks (row, point) of vectors d, such that the covariance is the sum of all d d^T.
     """
 
-    name: str
-    members: Tensor
-    weights: Tensor
-    log_normal: bool
-    shift: bool
-    moved: tuple[Tensor, Tensor] | None = None
+    mean: Tensor
+    deviations: Callable[[], Iterable[Tensor]]
 
     @staticmethod
-    def draw(
-        name: str,
-        members: Tensor,
-        error_type: str,
-        confidence: float,
-        count: int,
-        sampling: str,
-        shift: bool,
-        generator: np.random.Generator,
-    ) -> "Replicas":
-        """``count`` replicas of a Hessian set, or the N replicas that a Monte Carlo set already has.
+    def of(values: Tensor, weights: Tensor | None = None) -> "Spread":
+        """That of the rows of ``values`` (row, point), which have equal or the given ``weights`` (row,)."""
+        shares = torch.ones_like(values[:, 0]) if weights is None else weights
+        shares = shares / shares.sum()
+        mean = shares @ values
+        return Spread(mean, lambda: [(values - mean).mul_(shares.sqrt()[:, None])])
 
-        The variance of such a set is defined with 1 / (N - 1), whereas the pool takes a plain mean of squares.
-        So its replicas are moved away from their mean by the factor sqrt(N / (N - 1)), which keeps the set's
-        width.
+    @staticmethod
+    def of_sample(values: Tensor, centre: Tensor) -> "Spread":
+        """The covariance of N random draws ``values`` (row, point), with its usual 1 / (N - 1), around ``centre``."""
+        return Spread(centre, lambda: [(values - values.mean(0)).div_(max(len(values) - 1, 1) ** 0.5)])
+
+    def __add__(self, other: "Spread") -> "Spread":
+        """That of the sum of two independent draws, one from each."""
+        return Spread(self.mean + other.mean, lambda: chain(self.deviations(), other.deviations()))
+
+    def variance(self) -> Tensor:
+        """The diagonal (point,) of the covariance."""
+        return sum((block.square().sum(0) for block in self.deviations()), torch.zeros_like(self.mean))
+
+
+def target_spread(shifts: Tensor, recentre: bool) -> Spread:
+    """What the uncertainty of a fixed target adds to a fit's replicas (Eq. 4 of arXiv:2505.13594).
+
+    ``shifts`` (refit, point) are the fits with other replicas of that target, less the central fit. Their mean moves
+    the result, unless it is to ``recentre``.
+    """
+    return Spread.of_sample(shifts, torch.zeros_like(shifts[0])) if recentre else Spread.of(shifts)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws so many ``replicas`` of a Hessian set by the rule ``sampling``.
+
+    With ``shift``, they are moved so that their mean is the central member.
+    """
+
+    replicas: int
+    sampling: str
+    shift: bool
+
+    def spread(
+        self, name: str, members: Tensor, error_type: str, confidence: float, seed: Sequence[int]
+    ) -> Spread:
+        """That of the replicas of the set ``name``, with the values ``members`` (member, point).
+
+        A Monte Carlo set brings its own replicas. The same ``seed`` gives the same replicas at any points.
         """
+        if len(members) == 1:
+            return Spread.of(members)
         if error_type == "replicas":
-            own = np.eye(len(members))[1:]
-            stretch = np.sqrt(len(own) / max(len(own) - 1, 1))
-            return Replicas(name, members, tensor(own.mean(0) + stretch * (own - own.mean(0))), False, shift)
-        normals = balanced_normals(generator, count, directions(error_type, len(members)))
-        log_normal = sampling.startswith("log-normal")
-        plain = {"log-normal": "symmetric", "log-normal-asymmetric": "asymmetric"}.get(sampling, sampling)
-        if log_normal:
-            if members.min() < _NEGATIVE:
-                raise InputError(f"log-normal sampling needs positive PDFs, but {name} has negative values")
-            # Where some member is zero there is no logarithm, so all replicas get the central value.
-            members = torch.where(members.amin(0) > 0, members, members[0].clamp_min(0))
-        return Replicas(
-            name, members, tensor(member_weights(error_type, confidence, normals, plain)), log_normal, shift
+            return Spread.of_sample(members[1:], members[0].clone() if self.shift else members[1:].mean(0))
+        rule = {"log-normal": "symmetric", "log-normal-asymmetric": "asymmetric"}.get(self.sampling)
+
+        def weights() -> Iterator[Tensor]:
+            """Batches (replica, error member) of the weights of each member's difference from the central one."""
+            generator, batches = np.random.default_rng(seed), max(1, self.replicas // _BATCH)
+            for k in range(batches):
+                count = (self.replicas + k) // batches
+                normals = balanced_normals(generator, count, directions(error_type, len(members)))
+                yield tensor(member_weights(error_type, confidence, normals, rule or self.sampling)[:, 1:])
+
+        if rule is None:
+            return self._linear(members, weights())
+        if (members < _NEGATIVE).any():
+            raise InputError(f"log-normal sampling needs positive PDFs, but {name} has negative values")
+        return self._log_normal(members, weights)
+
+    def _linear(self, members: Tensor, weights: Iterable[Tensor]) -> Spread:
+        """The replicas are linear in their weights, so the weights' small covariance matrix gives theirs."""
+        mean, second = zeros(len(members) - 1), zeros(len(members) - 1, len(members) - 1)
+        for batch in weights:
+            mean += batch.sum(0) / self.replicas
+            second += batch.T @ batch / self.replicas
+        variances, axes = torch.linalg.eigh(second - mean[:, None] * mean)
+        varies = variances > _LEAST_VARIANCE * variances[-1]
+        root, shifts = (axes[:, varies] * variances[varies].sqrt()).T, members[1:] - members[0]
+        return Spread(
+            members[0].clone() if self.shift else members[0] + mean @ shifts, lambda: [root @ shifts]
         )
 
-    def at(self, points: slice | Tensor) -> Tensor:
-        """The values (replica, point) at some of the points."""
-        members = self.members[:, points]
-        central = members[0]
-        if self.log_normal:
-            replicas = central * (self.weights @ torch.where(central > 0, members / central, 1.0).log()).exp()
-            if self.shift:
-                replicas = replicas * torch.where(central > 0, central / replicas.mean(0), 1.0)
-        else:
-            weights = self.weights
-            if self.shift:
-                weights = weights - weights.mean(0)
-                weights[:, 0] += 1
-            replicas = weights @ members
-        if self.moved is not None:
-            fits, choice = self.moved
-            replicas = replicas + choice @ (fits[:, points] - central)
-        return replicas
+    def _log_normal(self, members: Tensor, weights: Callable[[], Iterable[Tensor]]) -> Spread:
+        """Each replica is the central member times a factor, which has to be computed at every point."""
+        # Where some member is zero there is no logarithm, so all replicas get the central value.
+        central = members[0].clamp_min(0)
+        logarithms = torch.where(members.amin(0) > 0, members[1:] / central, 1.0).log()
+
+        def factors() -> Iterator[Tensor]:
+            for batch in weights():
+                for block in batch.split(max(1, _VALUES_AT_ONCE // len(central))):
+                    yield (block @ logarithms).exp_()
+
+        average = sum(block.sum(0) / self.replicas for block in factors())
+        unit = central / average if self.shift else central
+        return Spread(
+            unit * average, lambda: (one.sub_(average).mul_(unit / self.replicas**0.5) for one in factors())
+        )

@@ -43,9 +43,9 @@ class MomentumFractions(Result):
 
 
 class SumRuleCheck(Result):
-    """How far the members of a set are from the sum rules when only x > 0.001 is counted, as relative deviations."""
+    """How far some fits are from the sum rules when only x > 0.001 is counted, as relative deviations."""
 
     momentum_deviation_max: Number
     valence_deviation_max: Number
-    #: The number of members beyond the 1% in momentum or the 10% in valence number of arXiv:2505.13594.
+    #: The number of fits beyond the 1% in momentum or the 10% in valence number of arXiv:2505.13594.
     beyond_the_letters_limits: int

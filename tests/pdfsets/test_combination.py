@@ -7,23 +7,19 @@ from pdfscan.pdfsets.combination import Input, Recipe, combine, common_knots
 from pdfscan.pdfsets.lhapdf_read import read_set
 from pdfscan.pdfsets.moments import momentum_fractions
 from pdfscan.pdfsets.pdfset import PdfSet, Subgrid, gradients, uncertainty
-from pdfscan.pdfsets.replicas import Replicas
+from pdfscan.pdfsets.reduction import reduce
+from pdfscan.pdfsets.replicas import Sampler, Spread
 from pdfscan.qcd import flavours
-from pdfscan.tensors import tensor
+from pdfscan.tensors import indices, tensor
 
 SIX = [flavours.INDEX[name] for name in flavours.SIX]
 
 
 def draws(sampling, shift=False, confidence=ONE_SIGMA):
-    """One point with the value 1 and the ends 1.3 and 0.9."""
+    """The mean and the variance at one point with the value 1 and the ends 1.3 and 0.9."""
     members = tensor([[1.0], [1.3], [0.9]])
-    return (
-        Replicas.draw(
-            "toy", members, "hessian", confidence, 200_000, sampling, shift, np.random.default_rng(0)
-        )
-        .at(slice(None))
-        .numpy()
-    )
+    spread = Sampler(200_001, sampling, shift).spread("toy", members, "hessian", confidence, [0])
+    return float(spread.mean), float(spread.variance())
 
 
 @pytest.mark.parametrize(
@@ -36,12 +32,31 @@ def draws(sampling, shift=False, confidence=ONE_SIGMA):
     ],
 )
 def test_sampling_has_the_closed_form_moments(sampling, mean, variance):
-    assert (draws(sampling).mean(), draws(sampling).var()) == pytest.approx((mean, variance), rel=0.01)
-    assert draws(sampling, shift=True).mean() == pytest.approx(1, abs=1e-12)
+    assert draws(sampling) == pytest.approx((mean, variance), rel=0.01)
+    assert draws(sampling, shift=True)[0] == pytest.approx(1, abs=1e-12)
 
 
 def test_ninety_per_cent_is_rescaled():
-    assert draws("symmetric", confidence=90).std() == pytest.approx(0.2 / 1.644854)
+    assert draws("symmetric", confidence=90)[1] ** 0.5 == pytest.approx(0.2 / 1.644854)
+
+
+def test_a_reduction_that_drops_nothing_has_the_covariance_of_all_replicas_together():
+    """NumPy's weighted covariance of the explicit pool is the reference."""
+    generator = np.random.default_rng(0)
+    first, second = generator.normal(size=(30, 5)), 2 + 3 * generator.normal(size=(7, 5))
+    inputs = [Spread.of(tensor(one)) for one in (first, second)]
+    members = reduce(inputs, inputs, [1, 3], indices(range(5)), 9).members.numpy()
+    pool, weights = np.concatenate([first, second]), [1 / 30] * 30 + [3 / 7] * 7
+    assert len(members) == 6 and members[0] == pytest.approx(np.average(pool, 0, weights))
+    errors = members[1:] - members[0]
+    assert errors.T @ errors == pytest.approx(np.cov(pool.T, aweights=weights, ddof=0))
+
+
+@pytest.mark.parametrize("sampling", ["asymmetric", "log-normal"])
+def test_the_most_replicas_are_never_held_together(sampling):
+    members = tensor(np.random.default_rng(0).uniform(1, 1.1, (5, 200)))
+    spread = Sampler(100_000, sampling, True).spread("toy", members, "hessian", 90, [0])
+    assert max(len(block) for block in spread.deviations()) <= (4 if sampling == "asymmetric" else 2000)
 
 
 def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, tmp_path):
@@ -70,6 +85,10 @@ def test_different_hadrons_are_refused(ct18, tmp_path):
     assert "different hadrons" in cli(
         "meta-combine", SMALL, "--run-dir", tmp_path, *options(settings), status=2
     )
+    settings = {"meta_combine": {"inputs": "CT18NNLO", "compare": "FantoPI_8108"}}
+    assert "FantoPI_8108 is a pion, not a proton" in cli(
+        "meta-combine", SMALL, "--run-dir", tmp_path, *options(settings), status=2
+    )
 
 
 def fanto_model(path):
@@ -88,7 +107,7 @@ def fanto_model(path):
 
 def test_fanto10s_models_give_their_pooled_means_and_widths_in_any_order(shared):
     models = [fanto_model(path) for path in sorted((shared / "reference/pion/fanto_models").glob("*.npz"))]
-    knots, recipe = common_knots(models, 1e-4, 0, 1e3), Recipe(15, 100, "symmetric", False, 1, [2.0])
+    knots, recipe = common_knots(models, 1e-4, 0, 1e3), Recipe(15, Sampler(100, "symmetric", False), 1, [2.0])
     combined, backwards = (
         combine([Input(one) for one in order], knots, recipe)[0] for order in (models, models[::-1])
     )
@@ -101,6 +120,7 @@ def test_fanto10s_models_give_their_pooled_means_and_widths_in_any_order(shared)
         centre == pytest.approx(pool.mean(0), rel=1e-6) and np.median(np.abs(width / pool.std(0) - 1)) < 0.03
     )
     fractions = momentum_fractions(combined, "pion")
+    print(fractions.shares)
     published = [0.46, 0.08, 0.30, 0.18, 0.25, 0.11]
     assert [
         fractions[name][key] for name in ("valence", "sea", "gluon") for key in ("mean", "std")

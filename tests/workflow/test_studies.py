@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SMALL, analyses_of, cli, ends, needs_downloads, options, oracle, summary
+from support import SMALL, analyses_of, cli, ends, needs_downloads, needs_file, options, oracle, summary
 
 import pdfscan
 from pdfscan.analysis import scans
@@ -164,23 +164,36 @@ def test_one_network_serves_two_pdf_sets(reference, tmp_path):
 
 def test_the_pion_analysis(tmp_path):
     needs_downloads("pion")
-    cli("run", "pion", "--run-dir", tmp_path)
-    found = summary(tmp_path, "meta-combine")
-    assert not summary(tmp_path, "sample")["warnings"]
-    assert len(found["models"]) == 100 and sum(one["selected"] for one in found["models"]) == 5
-    assert min(one["chi2"] for one in found["models"] if one["chi2"]) <= 437
-    fractions = found["momentum_fractions"]
+    needs_file("FantoPI_8108")
+    fewer = {"explore.candidates": 24, "nuclear.replicas": 20, "compare": "FantoPI_8108"}
+    cli(
+        "run",
+        "pion",
+        "--run-dir",
+        tmp_path,
+        *options({f"meta_combine.{key}": one for key, one in fewer.items()}),
+    )
+    found, folder = summary(tmp_path, "meta-combine"), tmp_path / "meta-combine/current"
+    assert not summary(tmp_path, "sample")["warnings"] and not found["warnings"]
+    assert sum(one["weight"] for one in found["models"]) == pytest.approx(1)
+    fits = json.loads((folder / "fits.json").read_text())
+    without_gluon = min(chi2 for chi2, gluon in zip(fits["chi2"], fits["gluon"]) if gluon < 0.1)
+    assert without_gluon < found["ensemble"]["lowest_chi2"] + 3 < 433
+    shares = json.loads((folder / "sea_and_gluon.json").read_text())
+    assert shares["compared"]["FantoPI_8108"]["gluon"]["mean"] == pytest.approx(0.077, abs=0.002)
+    # Fanto10's four public models without nuclear errors, as test_combination.py pools them.
+    fractions = shares["outputs"][found["set_without_nuclear"]]
     for name, (mean, error) in {"valence": (0.46, 0.08), "sea": (0.30, 0.18), "gluon": (0.25, 0.11)}.items():
         assert fractions[name]["mean"] == pytest.approx(mean, abs=error)
-    assert (
-        fractions["sea_gluon_correlation"] < -0.8
-        and sum(one["kept"] for one in found["nuclear"].values()) > 200
-    )
+        assert fractions[name]["std"] == pytest.approx(error, rel=0.3)
+    assert fractions["sea_gluon_correlation"] < -0.8
+    assert sum(one["kept"] for one in found["nuclear"].values()) > 50
+    assert {"fits", "valence", "candidates"} < {path.stem for path in folder.glob("*.png")}
     assert summary(tmp_path, "lm-scan")["scans"]["gluon_momentum"]["upper"]["status"] == "ok"
     errors = []
     for key in ("set_without_nuclear", "set"):
         request = {
-            "folder": str(tmp_path / "meta-combine/current" / found[key]),
+            "folder": str(folder / found[key]),
             "x": [1e-4, 0.6],
             "q": [1.3, 1000],
             "pids": PIDS,

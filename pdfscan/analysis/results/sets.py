@@ -2,8 +2,9 @@
 
 from dataclasses import field
 
+from pdfscan.analysis.results.ensemble import Candidate, EnsembleSummary, RefitCounts
 from pdfscan.analysis.results.notes import noted
-from pdfscan.pdfsets.results import MomentumFractions, ReductionReport, SumRuleCheck
+from pdfscan.pdfsets.results import MomentumFractions, ReductionReport
 from pdfscan.results import Number, Result, Table, optional
 
 
@@ -52,43 +53,6 @@ class HessianSummary(Result):
         return noted(f"{self.set}, at {self.tolerance}\n{self.table()}", self.approximations, self.warnings)
 
 
-class CandidateShape(Result):
-    """What sets one metamorph apart: the power of x in its polynomial, and the x of its free control points."""
-
-    stretch: float
-    free: list[float]
-
-
-class Candidate(Result):
-    """One explored form, at its best fit."""
-
-    name: str
-    #: That of the data alone. It is None, and there are no ``parameters``, if no fit converged.
-    chi2: float | None
-    shapes: dict[str, CandidateShape]
-    free_parameters: int
-    parameters: dict[str, float] | None = optional()
-    #: Whether its chi2 passes Eq. (1) of arXiv:2505.13594, and whether it entered the combination.
-    accepted: bool = False
-    selected: bool = False
-
-
-def candidates_table(candidates: list[Candidate]) -> Table:
-    keys = ["name", "chi2", "free_parameters", "accepted", "selected"]
-    return Table(keys, [[one[key] for key in keys] for one in candidates])
-
-
-class RefitCounts(Result):
-    """What became of one form's ``refits``, each with another replica of the target's PDFs."""
-
-    refits: int
-    kept: int
-    not_converged: int
-    median_chi2: Number
-    #: Of the refits that were kept, if any were.
-    sum_rules: SumRuleCheck | None
-
-
 class CombinedInput(Result):
     """One of the sets that were pooled."""
 
@@ -108,8 +72,9 @@ class CombinationSummary(Result):
     inputs: list[CombinedInput]
     reduction: ReductionReport
     momentum_fractions: MomentumFractions
-    #: The explored forms.
+    #: The explored forms, and the ensemble of their fits.
     models: list[Candidate]
+    ensemble: EnsembleSummary | None = optional()
     warnings: list[str]
     approximations: list[str]
 

@@ -8,17 +8,27 @@ from pdfscan.analysis.results.sets import CombinedInput
 from pdfscan.config import Config
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.pdf_sets import load_set
+from pdfscan.config.fit import PdfInput
 from pdfscan.config.references import RESERVED
-from pdfscan.errors import naming
+from pdfscan.errors import InputError, naming
 from pdfscan.pdfsets import combination
 from pdfscan.pdfsets.combination import Input, Recipe
 from pdfscan.pdfsets.pdfset import PdfSet
+from pdfscan.pdfsets.replicas import Sampler
 from pdfscan.pdfsets.results import ReductionReport
 from pdfscan.storage import digest, slug
 
 _METHOD = "an uncertainty-weighted SVD of the grid values, in place of META's refit to a common form"
+_PICKED = "Explored forms: equal weights, with errors along the eigenvectors of the Gauss-Newton matrix"
+_POOLED = (
+    "Explored forms: weights by a rule of thumb, not a posterior probability; each fit has the errors of its form's "
+    "best fit, along the eigenvectors of the Gauss-Newton matrix"
+)
 #: An input's errors count as rescaled if their width changes by more than this share. 68% and 68.27% CL do not.
 _SAME_WIDTH = 0.01
+#: All named inputs are in memory together, and the largest needs up to three times its size while it is pooled.
+#: This many bytes of them keep that within 3.5 GB. They are about 2,000 members of a set like CT18NNLO.
+_MOST_BYTES = 1e9
 _ANTIPARTICLES = {"pion": "negative pion", "proton": "antiproton"}
 
 
@@ -34,31 +44,58 @@ def _distinct(inputs: list[Input]) -> list[Input]:
     ]
 
 
+def build_recipe(config: Config) -> Recipe:
+    settings = config.meta_combine
+    return Recipe(
+        directions=settings.directions,
+        sampler=Sampler(settings.replicas, settings.sampling, settings.shift),
+        seed=config.seed,
+        scales=settings.scales,
+        recentre=bool(settings.nuclear and settings.nuclear.recentre),
+    )
+
+
+def _load(entries: Sequence[PdfInput]) -> list[Input]:
+    """The sets that ``entries`` name, unless they are too large to hold together."""
+    inputs, size = [], 0
+    for entry in entries:
+        inputs.append(Input(pdf_set := load_set(entry), entry.weight))
+        size += sum(grid.xf.nbytes for group in pdf_set.groups for grid in group)
+        if size > _MOST_BYTES:
+            raise InputError(
+                f"with {pdf_set.name}, the sets hold more than {_MOST_BYTES / 1e9:g} GB of values; "
+                "combine them in groups, or lower 'members'"
+            )
+    return inputs
+
+
+def _require_hadron(others: Sequence[PdfSet], hadron: str) -> None:
+    for one in others:
+        if (found := one.hadron()) != hadron:
+            raise InputError(
+                f"meta_combine.compare: by its valence sums {one.name} is a {found}, not a {hadron}"
+            )
+
+
 class Pooling:
     """The inputs of a combination: this configuration's ``own`` fits, then the LHAPDF sets that it names."""
 
     def __init__(self, config: Config, own: Sequence[Input]) -> None:
         settings = config.meta_combine
         with naming("meta_combine.inputs"):
-            named = [Input(load_set(one), one.weight) for one in settings.inputs if one.set not in RESERVED]
+            named = _load([one for one in settings.inputs if one.set not in RESERVED])
             self._inputs = _distinct([*own, *named])
             self.sets = sets = [one.pdf_set for one in self._inputs]
             self.hadron = combination.common_hadron(sets)
             self.knots = combination.common_knots(sets, settings.x_min, settings.q_min or 0.0, settings.q_max)
         self._name = settings.name or f"{slug(config.name)}_meta"
-        self._recipe = Recipe(
-            directions=settings.directions,
-            replicas=settings.replicas,
-            sampling=settings.sampling,
-            shift=settings.shift,
-            seed=config.seed,
-            scales=settings.scales,
-            recentre=bool(settings.nuclear and settings.nuclear.recentre),
-        )
+        self._recipe = build_recipe(config)
         # Sets of antiparticles are conjugated on reading. If all inputs are such, the result is conjugated back.
         self._antiparticle = all(one.conjugated for one in sets)
         self.approximations = [f"Reduction: {_METHOD}", *(approximations(config) if own else [])]
         self.approximations += self._notes_on_inputs()
+        if settings.uses("explored"):
+            self.approximations.append(_PICKED if settings.explore.picks_forms else _POOLED)
 
     def _notes_on_inputs(self) -> list[str]:
         hessian = [one for one in self.sets if one.error_type != "replicas"]
@@ -82,6 +119,12 @@ class Pooling:
         """A combined set for the hadron that the inputs' files describe."""
         return combined.conjugate() if self._antiparticle else combined
 
+    def comparable(self, others: Sequence[PdfSet]) -> list[PdfSet]:
+        """``others``, which must describe the same hadron, under names that differ from the results'."""
+        _require_hadron(others, self.hadron)
+        taken = (self._name, f"{self._name}_nuclear")
+        return [replace(one, name=f"other {one.name}") if one.name in taken else one for one in others]
+
     def _combine(self, inputs: Sequence[Input], name: str, remark: str) -> tuple[PdfSet, ReductionReport]:
         with naming("meta_combine"):
             combined, report = combination.combine(inputs, self.knots, self._recipe)
@@ -96,10 +139,22 @@ class Pooling:
     def combined(self) -> tuple[PdfSet, ReductionReport]:
         return self._combine(self._inputs, self._name, "")
 
-    def combined_with_refits(
-        self, refits: Sequence[PdfSet | None], target: str
-    ) -> tuple[PdfSet, ReductionReport]:
-        """The same with the uncertainty of ``target``. Each of the own fits has its entry in ``refits``."""
-        displaced = [replace(one, refits=own) for one, own in zip(self._inputs, refits)]
-        inputs = displaced + self._inputs[len(displaced) :]
+    def combined_with_refits(self, own: Sequence[Input], target: str) -> tuple[PdfSet, ReductionReport]:
+        """The same with the uncertainty of ``target``, which ``own`` has added to this configuration's own fits."""
+        renamed = [
+            replace(one, pdf_set=replace(one.pdf_set, name=before.name))
+            for one, before in zip(own, self.sets)
+        ]
+        inputs = renamed + self._inputs[len(own) :]
         return self._combine(inputs, f"{self._name}_nuclear", f" with the uncertainty of {target}")
+
+
+def compared_sets(config: Config) -> list[PdfSet]:
+    """The sets of ``meta_combine.compare``, each under a name of its own."""
+    with naming("meta_combine.compare"):
+        if reserved := [one.set for one in config.meta_combine.compare if one.set in RESERVED]:
+            raise InputError(f"'{reserved[0]}' is no LHAPDF set or run folder")
+        others = [one.pdf_set for one in _distinct(_load(config.meta_combine.compare))]
+    if config.meta_combine.uses("explored"):  # The hadron is then known before the long work.
+        _require_hadron(others, config.parametrisation.hadron)
+    return others

@@ -1,15 +1,22 @@
 """Turn the settings of ``meta_combine.explore`` into candidate forms, and those of ``nuclear`` into varied data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pdfscan.analysis import exploration, target_refits
-from pdfscan.analysis.exploration import FittedForm, FixedData, FormSpace
-from pdfscan.analysis.results.sets import Candidate
+from pdfscan.analysis.best_fit import starting_points
+from pdfscan.analysis.ensemble import Ensemble, diverse, merits
+from pdfscan.analysis.exploration import ExploredForm, FixedData
+from pdfscan.analysis.form_space import FormSpace
+from pdfscan.analysis.results.ensemble import Candidate, CandidateShape
+from pdfscan.confidence import exact_level
 from pdfscan.config import Config
 from pdfscan.config.build import forms
+from pdfscan.config.build.combination import build_recipe
 from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.model import build_tolerance
 from pdfscan.config.build.pdf_sets import load_set
@@ -18,15 +25,15 @@ from pdfscan.config.references import first_present, locate
 from pdfscan.config.stages.combination import Nuclear
 from pdfscan.data import fantomas_card
 from pdfscan.errors import InputError, StageError, naming
-from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.metamorph import Metamorph
 from pdfscan.pdfsets.pdfset import PdfSet
-from pdfscan.storage import slug
-from pdfscan.tensors import tensor
+from pdfscan.storage import Arrays, slug
+from pdfscan.tensors import array, tensor
 
-#: These follow the configuration's seed, so that forms and the target's replicas get unrelated random numbers.
-_FORM_STREAM, _TARGET_STREAM = 1, 2
+#: These follow the configuration's seed, so that each form, the target's replicas and the layout of all forms get
+#: unrelated random numbers.
+_FORM_STREAM, _TARGET_STREAM, _LAYOUT_STREAM = 1, 2, 4
 
 
 class Candidates:
@@ -37,44 +44,100 @@ class Candidates:
         self._settings = settings = config.meta_combine.explore
         cards = [f"card-{k}-{Path(card).stem}" for k, card in enumerate(settings.cards)]
         self.names = [f"form-{k}" for k in range(settings.candidates)] + cards
-        if unknown := [name for name in settings.choose if name not in self.names]:
-            raise InputError(f"meta_combine.explore.choose: there is no candidate '{unknown[0]}'")
+        for key in ("choose", "write"):
+            if unknown := [name for name in getattr(settings, key) if name not in self.names]:
+                raise InputError(f"meta_combine.explore.{key}: there is no candidate '{unknown[0]}'")
+        if settings.cards and model.form.hadron != "pion":
+            raise InputError("meta_combine.explore.cards: steering cards describe pions")
+        self.tolerance = build_tolerance(config)
+
+    @cached_property
+    def _space(self) -> tuple[FormSpace, np.ndarray]:
+        """The space of random forms, and the place of each in it."""
+        settings, hadron = self._settings, self._model.form.hadron
+        carriers = forms.configured_metamorphs(self._config) if hadron == "pion" else {}
+        space = FormSpace(
+            hadron, carriers, settings.free_points, settings.fixed_points, settings.x_range, settings.stretch
+        )
+        generator = np.random.default_rng([self._config.seed, _LAYOUT_STREAM])
+        return space, space.places(settings.candidates, generator)
 
     def _shapes(self, index: int) -> tuple[dict[str, Metamorph], np.random.Generator]:
-        """A candidate and its random numbers depend only on the seed and its index, so any job can make it."""
-        settings, hadron = self._settings, self._model.form.hadron
+        """A candidate and its random numbers depend only on the settings and its index, so any job can make it."""
+        settings = self._settings
         generator = np.random.default_rng([self._config.seed, _FORM_STREAM, index])
-        if index < settings.candidates:
-            carriers = forms.configured_metamorphs(self._config) if hadron == "pion" else {}
-            space = FormSpace(hadron, carriers, settings.free_points, settings.x_range, settings.stretch)
-            return space.draw(generator), generator
-        if hadron != "pion":
-            raise InputError("meta_combine.explore.cards: steering cards describe pions")
-        return fantomas_card.read(locate(settings.cards[index - settings.candidates])), generator
+        if index >= settings.candidates:
+            return fantomas_card.read(locate(settings.cards[index - settings.candidates])), generator
+        space, places = self._space
+        return space.shapes(places[index]), generator
 
-    def fit(self, index: int) -> tuple[Candidate, np.ndarray | None]:
-        """The candidate at its best fit, and its curves."""
-        shapes, generator = self._shapes(index)
-        likelihood = self._data.likelihood(forms.build_form(self._config, shapes))
-        return exploration.fit_candidate(
-            self.names[index], shapes, likelihood, self._settings.starts, generator
+    def explore(self, index: int) -> Arrays:
+        """All fits of a candidate, as ``restored`` takes them. There are none if it has failed."""
+        settings, (shapes, generator) = self._settings, self._shapes(index)
+        form = forms.build_form(self._config, shapes)
+        starts, scans = (
+            starting_points(form, settings.starts, generator),
+            settings.scans and not settings.picks_forms,
         )
+        if (
+            found := exploration.explore(self.names[index], form, self._data, starts, self.tolerance, scans)
+        ) is None:
+            return {"held": np.array([], dtype=str)}
+        return {
+            "held": np.array(found.held),
+            "fits": array(found.fits),
+            "chi2": found.chi2,
+            "momenta": found.momenta,
+            "members": array(found.members),
+        }
 
-    def restored(self, candidate: Candidate) -> FittedForm:
-        """The form of a candidate whose fit has converged, perhaps in another job."""
-        assert candidate.parameters is not None and candidate.chi2 is not None
-        form = forms.build_form(self._config, self._shapes(self.names.index(candidate.name))[0])
-        return FittedForm(candidate.name, form, tensor(list(candidate.parameters.values())), candidate.chi2)
+    def restored(self, index: int, stored: Arrays) -> tuple[Candidate, ExploredForm | None]:
+        """A candidate that was explored, perhaps in another job, and its fits unless it has failed."""
+        name, shapes = self.names[index], self._shapes(index)[0]
+        form = forms.build_form(self._config, shapes)
+        described = {
+            key: CandidateShape(
+                stretch=one.stretch,
+                free=[x for x, value in one.points if value is not None],
+                fixed=[x for x, value in one.points if value is None],
+            )
+            for key, one in shapes.items()
+        }
+        candidate = Candidate(
+            name=name, chi2=None, shapes=described, free_parameters=len(form.parameters.names)
+        )
+        if not (held := stored["held"].tolist()):
+            return candidate, None
+        fits, members = tensor(stored["fits"]), tensor(stored["members"])
+        found = ExploredForm(name, form, fits, held, stored["chi2"], stored["momenta"], members)
+        return replace(
+            candidate,
+            chi2=found.central.chi2,
+            parameters=form.parameters.named(fits[0]),
+            gluon_range=found.reach("gluon"),
+            sea_range=found.reach("sea"),
+        ), found
 
-    def hessian_set(self, fitted: FittedForm) -> PdfSet:
+    def hessian_set(self, one: ExploredForm) -> PdfSet:
         """The error set of one form, at the configuration's tolerance."""
-        config, likelihood = self._config, self._data.likelihood(fitted.form)
-        tolerance = build_tolerance(config)
-        found = eigenvector_sets(likelihood, likelihood, fitted.best, tolerance, config.hessian.step)
-        if "failed" in found.status:
-            raise StageError(f"the tolerance was not found along an eigenvector of {fitted.name}")
-        model, description = replace(self._model, form=fitted.form), f"Hessian set of {fitted.name}"
-        return hessian_set(config, model, found.members, tolerance, slug(fitted.name), description)
+        model, description = replace(self._model, form=one.form), f"Hessian set of {one.name}"
+        return hessian_set(self._config, model, one.members, self.tolerance, slug(one.name), description)
+
+
+def build_ensemble(config: Config, explored: Sequence[ExploredForm], points: int) -> Ensemble:
+    """The ``explored`` forms, fitted to so many data ``points``, with the merits that the settings give them."""
+    settings, by_name = config.meta_combine.explore, {one.name: one for one in explored}
+    if not explored:
+        raise StageError("no candidate form could be fitted; raise meta_combine.explore.candidates or starts")
+    for key in ("choose", "write"):
+        if failed := [name for name in getattr(settings, key) if name not in by_name]:
+            raise InputError(f"meta_combine.explore.{key}: the fit of '{failed[0]}' has failed")
+    merit = merits(explored, points)
+    if settings.picks_forms:
+        accepted = [one for one, own in zip(explored, merit) if own.any()]
+        picked = settings.choose or diverse(accepted, settings.keep or 0)
+        merit = [np.array([float(name in picked)]) for name in by_name]
+    return Ensemble(explored, merit, exact_level(config.tolerance.confidence), build_recipe(config))
 
 
 def target_replicas(config: Config, settings: Nuclear) -> np.ndarray:

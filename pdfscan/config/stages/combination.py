@@ -9,7 +9,7 @@ from pdfscan.sections import File, Fraction, Index, Many, Name, Positive, Sectio
 
 
 class Explore(Section):
-    """Fit many random functional forms, and combine a few that fit well and differ most (arXiv:2505.13594).
+    """Fit many random functional forms, and pool those that fit well (after arXiv:2505.13594).
 
     The forms are metamorphs: A x^b (1 - x)^c times a Bezier curve through some control points. This section
     acts only if `explored` is among `meta_combine.inputs`.
@@ -19,18 +19,31 @@ class Explore(Section):
     """How many random forms are fitted."""
     starts: Annotated[int, Field(ge=1, le=100)] = 6
     """From how many starting points each form is fitted."""
-    keep: Annotated[int, Field(ge=1, le=100)] = 5
-    """How many of the forms with an acceptable chi2 are combined."""
+    scans: bool = True
+    """Scan the momentum of the gluon and of the sea in each form, and pool the fits along the scans too."""
+    keep: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Combine only so many forms, which fit acceptably and differ most, as arXiv:2505.13594 does: with equal
+    weights and without scans. By default all acceptable fits are pooled."""
     choose: Many[Name] = []
-    """The names of the forms to combine, from models.csv, in place of the automatic choice."""
-    free_points: tuple[Index, Annotated[int, Field(ge=0, le=6)]] = (0, 2)
+    """The same for the forms that are named here as in models.csv."""
+    write: Many[Name] = []
+    """The names of the forms whose own Hessian sets are written too, besides those of `keep` or `choose`."""
+    free_points: tuple[Index, Annotated[int, Field(ge=0, le=6)]] = (1, 3)
     """The smallest and the largest number of fitted control points that a flavour's shape is drawn with."""
+    fixed_points: tuple[Literal[1, 2], Literal[1, 2]] = (1, 2)
+    """The same for fixed control points. Two tie a shape to its carrier at x = 0.001 and 0.8. One, near x = 0.4,
+    only sets its normalisation."""
     x_range: tuple[Fraction, Fraction] = (0.03, 0.7)
-    """The range of x in which those control points are placed."""
+    """The range of x in which the fitted control points are placed."""
     stretch: tuple[Positive, Positive] = (0.5, 1.5)
     """The range from which the power is drawn in the Bezier curve's argument, y = x^stretch."""
     cards: Many[File] = []
     """Fantomas steering cards of a pion, as further candidates."""
+
+    @property
+    def picks_forms(self) -> bool:
+        """Whether a few forms are combined with equal weights, in place of the weighted pool of all fits."""
+        return bool(self.keep or self.choose)
 
 
 class Nuclear(Section):
@@ -39,7 +52,8 @@ class Nuclear(Section):
     target: Name
     """The name of the target under `targets`."""
     replicas: Annotated[int, Field(ge=2, le=2000)] = 100
-    """With how many replicas of the target each form is fitted again."""
+    """With how many replicas of the target the fit is repeated. More than five explored forms share five times
+    that many refits."""
     recentre: bool = False
     """Subtract the mean difference between the refits and the central fit, so that they widen the result
     without moving it."""
@@ -56,7 +70,7 @@ class MetaCombine(Section):
         ["self"], validate_default=True
     )  # type: ignore[list-item]
     """What to combine: LHAPDF sets, run folders, `self` for this run's Hessian set, and `explored` for the
-    forms that `explore` chooses."""
+    pooled fits of the forms of `explore`."""
     directions: Annotated[int, Field(ge=1, le=1000)] = 40
     """The largest number of error members of the result."""
     replicas: Annotated[int, Field(ge=2, le=100_000)] = 1000
@@ -80,6 +94,8 @@ class MetaCombine(Section):
     """The highest scale of the result in GeV, as far as all inputs reach."""
     name: SetTitle | None = None
     """The name of the LHAPDF set that is written."""
+    compare: Annotated[Many[fit.PdfSource], Field(max_length=4)] = []
+    """Other LHAPDF sets or run folders, which the figures show beside the result."""
     explore: Explore = Explore()
     nuclear: Nuclear | None = None
 
