@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdfscan.analysis.curves import CurveValues
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.results.surveys import Correlations, Sensitivities, Spectrum
 from pdfscan.analysis.surface import Surface, hessian_ends
-from pdfscan.analysis.surveys import PdfValues
 from pdfscan.errors import InputError
 from pdfscan.likelihood.covariance import Covariance
 from pdfscan.likelihood.tolerance import Tolerance
@@ -49,7 +49,7 @@ def _member_values(surface: Surface, series: Series, tolerance: Tolerance) -> np
     return model.predictions(surface.eigenvectors(tolerance).members)[:, points]
 
 
-def sensitivities(surface: Surface, values: PdfValues, tolerance: Tolerance) -> Findings:
+def sensitivities(surface: Surface, values: CurveValues, tolerance: Tolerance) -> Findings:
     """The L2 sensitivity of each data set to each of ``values``: |grad chi2_set| cos(angle to grad xf).
 
     Gradients are taken along the eigenvectors, in units of their ends. So this is how much the set's chi2 changes
@@ -62,9 +62,7 @@ def sensitivities(surface: Surface, values: PdfValues, tolerance: Tolerance) -> 
     by_set = np.linalg.norm(of_chi2, axis=0)[:, None] * cosines(of_chi2, of_pdfs)
     curves = zip(surface.names, by_set.reshape(len(surface.names), -1, len(values.x)), surface.weights[0])
     found = Sensitivities(
-        q=values.q,
-        x=list(values.x),
-        flavours=list(values.flavours),
+        **values.axes,
         tolerance=str(tolerance),
         datasets={name: own for name, own, weight in curves if weight},
     )
@@ -91,10 +89,13 @@ def spectra(surface: Surface, group: Sequence[Series], tolerance: Tolerance) -> 
     """Binned values with their Hessian errors at 68% CL, and the data where there are any (Fig. 15)."""
     model, found = surface.model, []
     for series in group:
-        data = errors = None
+        data = errors = kinematics = None
         if series.formulas is None:
             errors = np.array(_covariance(surface, series.name).errors(model.names.index(series.name)))
-            data = model.measurements[series.name].values
+            data, kinematics = (
+                model.measurements[series.name].values,
+                model.measurements[series.name].kinematics,
+            )
         theory = hessian_ends(_member_values(surface, series, tolerance.at(68.0)))
         found.append(
             Spectrum(
@@ -103,6 +104,7 @@ def spectra(surface: Surface, group: Sequence[Series], tolerance: Tolerance) -> 
                 theory=theory,
                 data=data,
                 errors=errors,
+                kinematics=kinematics,
                 variable=series.variable,
                 centres=series.centres,
             )

@@ -9,9 +9,25 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pdfscan.report import data_plots, fit_plots, scan_plots, set_plots, survey_plots, validation_plots
+    from pdfscan.report import (
+        combination_plots,
+        data_plots,
+        fit_plots,
+        scan_plots,
+        set_plots,
+        survey_plots,
+        validation_plots,
+    )
 
-__all__ = ["data_plots", "fit_plots", "scan_plots", "set_plots", "survey_plots", "validation_plots"]
+__all__ = [
+    "combination_plots",
+    "data_plots",
+    "fit_plots",
+    "scan_plots",
+    "set_plots",
+    "survey_plots",
+    "validation_plots",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

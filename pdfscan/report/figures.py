@@ -12,6 +12,7 @@ import numpy as np
 
 from pdfscan import report
 from pdfscan.analysis.results.curves import CandidateCurves, SeaAndGluon, SetCurves
+from pdfscan.analysis.results.ensemble import EnsembleFits
 from pdfscan.analysis.results.pulls import Pulls
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
@@ -141,17 +142,23 @@ def of_hessian_set(stored: Artifact, _config: Config) -> Drawings:
 
 def of_combination(stored: Artifact, _config: Config) -> Drawings:
     """Release 0.1.0 kept neither the inputs' nor the candidates' curves, so its figures cannot be drawn again."""
+    outputs, summary = stored.manifest["outputs"], cache(lambda: CombinationSummary.from_json(stored.summary))
+    fits = cache(lambda: EnsembleFits.from_json(stored.json("fits.json")))
     figures: Drawings = {}
-    if "pdfs.json" in stored.manifest["outputs"]:
+    if "pdfs.json" in outputs:
         curves = cache(lambda: SetCurves.from_json(stored.json("pdfs.json")))
         figures["pdfs"] = lambda: report.set_plots.bands_figure(curves())
         figures["ratios"] = lambda: report.set_plots.bands_figure(curves(), as_ratio=True)
-        figures["sea_and_gluon"] = lambda: report.set_plots.sea_and_gluon_figure(
-            SeaAndGluon.from_json(stored.json("sea_and_gluon.json"))
+        figures["sea_and_gluon"] = lambda: report.combination_plots.sea_and_gluon_figure(
+            SeaAndGluon.from_json(stored.json("sea_and_gluon.json")),
+            fits() if "fits.json" in outputs else None,
         )
-    if "candidates.json" in stored.manifest["outputs"]:
-        figures["candidates"] = lambda: report.set_plots.candidates_figure(
-            CombinationSummary.from_json(stored.summary).models,
-            CandidateCurves.from_json(stored.json("candidates.json")),
+        if "pion" in stored.summary["hadron"]:
+            figures["valence"] = lambda: report.combination_plots.valence_figure(curves())
+    if "candidates.json" in outputs:
+        figures["candidates"] = lambda: report.combination_plots.candidates_figure(
+            summary().models, CandidateCurves.from_json(stored.json("candidates.json"))
         )
+    if any("gluon_range" in one for one in stored.summary["models"]):
+        figures["fits"] = lambda: report.combination_plots.scans_figure(fits())
     return figures

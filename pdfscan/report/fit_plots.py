@@ -66,7 +66,7 @@ def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> 
             axes.set_xlabel(along[name].label, fontsize=10, labelpad=1)
             # A title without a stated height would have the size of every tick measured.
             axes.set_title(
-                short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=3
+                short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=5
             )
             if column == 0:
                 axes.set_ylabel("pull", fontsize=11)

@@ -232,7 +232,7 @@ def _markup(mathematics: str) -> str:
     done = re.sub(r"<sub>([^<]*)</sub><sup>([^<]*)</sup>", r"<sup>\2</sup><sub>\1</sub>", done)
     stacked = r'<span class="stack"><span>\1</span><span>\2</span></span>'
     done = re.sub(r"<sup>([^<]*)</sup><sub>([^<]*)</sub>", stacked, done)
-    return re.sub(r"(?<![<\w/\"])([A-Za-z]+)(?![^<]*>)", r"<i>\1</i>", done)
+    return re.sub(r"(<[^>]*>)|([A-Za-z]+)", lambda found: found[1] or f"<i>{found[2]}</i>", done)
 
 
 def html(label: str) -> Markup:

@@ -80,28 +80,39 @@ def _draw_profile(axes: Axes, scan: Scan) -> None:
 def _draw_intervals(axes: Axes, scan: Scan, level: float) -> None:
     """Both intervals as bars above the tolerance. An end without a value is an arrow at the last point of the scan."""
     reach = min(scan.profile.observable_values), max(scan.profile.observable_values)
-    for height, name, colour, ends in (
-        (1.08 * level, "scan", "black", [scan.lower.value, scan.upper.value]),
-        (1.24 * level, "Hessian", GREY, [scan.hessian.lower, scan.hessian.upper]),
-    ):
-        if name == "scan" or None not in ends:
-            at = [last if end is None else end for end, last in zip(ends, reach)]
+    notes = [f", {side} end at a bound" for side, end in scan.ends.items() if end.status == "at_limit"]
+    bars = [
+        (
+            1.07,
+            f"scan: {labels.interval(scan)}{''.join(notes)}",
+            "black",
+            (scan.lower.value, scan.upper.value),
+        )
+    ]
+    if (low := scan.hessian.lower) is not None and (high := scan.hessian.upper) is not None:
+        bars.append((1.27, f"Hessian: {labels.with_ends(scan.central, low, high)}", "#606060", (low, high)))
+    for share, label, colour, ends in bars:
+        at, height = [last if end is None else end for end, last in zip(ends, reach)], share * level
+        axes.plot([at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4)
+        for end, x, arrow in zip(ends, at, "<>"):
             axes.plot(
-                [at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4
+                x, height, arrow if end is None else "|", color=colour, markersize=7, markeredgewidth=1.4
             )
-            for end, x, arrow in zip(ends, at, "<>"):
-                axes.plot(
-                    x, height, arrow if end is None else "|", color=colour, markersize=7, markeredgewidth=1.4
-                )
-            axes.annotate(
-                name, (scan.central, height), (0, 4), textcoords="offset points", ha="center", fontsize=10
-            )
+        axes.annotate(
+            label,
+            (0.5, height),
+            (0, 7),
+            ("axes fraction", "data"),
+            "offset points",
+            ha="center",
+            color=colour,
+        )
 
 
 def scan_figure(scan: Scan) -> Figure:
     """Delta chi2 against the observable, with the tolerance and the intervals of the scan and of the Hessian."""
     level = level_of(scan)
-    with canvas(size=(7.4, 3.9), table=scan.table()) as (figure, (axes,)):
+    with canvas(size=(7.0, 4.0), table=scan.table()) as (figure, (axes,)):
         _draw_profile(axes, scan)
         # The curves end at the tolerance, which leaves the room above it to the intervals.
         edge = Rectangle((0, -level), 1, 2 * level, transform=axes.get_yaxis_transform())
@@ -111,10 +122,8 @@ def scan_figure(scan: Scan) -> Figure:
         axes.axhline(level, color="black", linewidth=0.5)
         lowest = min(map(min, scan.profile.datasets.values()), default=0)
         bottom = max(1.15 * lowest, -0.6 * level) - 0.03 * level
-        axes.set(xlabel=labels.observable(scan.label), ylabel=r"$\Delta\chi^2$", ylim=(bottom, 1.39 * level))
+        axes.set(xlabel=labels.observable(scan.label), ylabel=r"$\Delta\chi^2$", ylim=(bottom, 1.48 * level))
         axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= level])
-        notes = [f"{side} end at a bound" for side, end in scan.ends.items() if end.status == "at_limit"]
-        axes.set_title("; ".join([labels.interval(scan), *notes]), loc="left", y=1.0)
         title = labels.tolerance(scan.tolerance).replace(", ", "\n")
         axes.legend(
             loc="upper left", bbox_to_anchor=(1.0, 1.0), title=title, alignment="left", handlelength=2.6

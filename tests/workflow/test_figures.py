@@ -39,7 +39,7 @@ def test_lost_figures_change_no_state_and_come_back_the_same_without_torch(run_c
     assert "torch" not in imports("report", SMALL, "--run-dir", run_copy)
     after = figures(run_copy)
     assert {path: after[path] for path in before} == before
-    assert all(path.with_suffix(".csv").stat().st_size > 50 for path in after if "sea_and" not in path.name)
+    assert all(path.with_suffix(".csv").stat().st_size > 50 for path in after)
 
 
 def test_an_edited_figure_stays_until_all_are_redrawn(run_copy):

@@ -8,17 +8,19 @@ import numpy as np
 
 from pdfscan.analysis import correlations, scans, surveys
 from pdfscan.analysis.correlations import Series
+from pdfscan.analysis.curves import CurveValues, PdfValues
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.surface import Surface
-from pdfscan.analysis.surveys import PdfValues
 from pdfscan.config import Config
+from pdfscan.config.build.curves import curve_values
 from pdfscan.config.build.formulas import Formulas
 from pdfscan.config.build.model import build_tolerance, require_hadron
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.stages.scans import Bands, Curves, RatioMap
 from pdfscan.errors import naming
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.qcd import xgrid
+from pdfscan.theory.expressions import Formula
+from pdfscan.theory.processes.luminosity import Luminosity
 from pdfscan.theory.terms import Definition
 
 #: The observables that are scanned in one batch. A batch is also the unit of work that a shard takes.
@@ -47,9 +49,13 @@ class Analyses:
         with naming("confidence"):
             return configured.at(confidence or self.config.lm_scan.confidence)
 
-    def _curves(self, settings: Curves) -> PdfValues:
-        x = [float(f"{x:.6g}") for x in xgrid.spaced(settings.x_min, settings.x_max, settings.points)]
-        return PdfValues(settings.flavours, x, settings.q or self.config.theory.q0)
+    def _curves(self, settings: Curves) -> CurveValues:
+        def build(one: Luminosity) -> list[Formula]:
+            return Formulas(self.config, self.surface.model, {one.luminosity: one}, "lm_scan").all(
+                one.luminosity
+            )
+
+        return curve_values(settings, self.surface.model.evolution.qcd, build)
 
     def _ratios(self, settings: RatioMap) -> PdfValues:
         return PdfValues(settings.flavours, settings.x, settings.q or self.config.theory.q0)
