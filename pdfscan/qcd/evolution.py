@@ -112,7 +112,10 @@ class PdfBasis(Protocol):
         """What identifies this basis in the cache keys of tables."""
 
     def typical(self) -> tuple[Tensor, Tensor]:
-        """A typical input (input,), and a matrix (input, input) whose columns span the likely ones."""
+        """A typical input (input,), and a matrix (input, input) whose columns span the likely ones.
+
+        The matrix is block-diagonal, with full blocks of equal size, such as one for each flavour.
+        """
 
     def alpha_s(self, q: np.ndarray) -> np.ndarray: ...
 

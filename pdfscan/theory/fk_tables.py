@@ -9,7 +9,7 @@ stored as a small core between two projections onto those directions (a Tucker d
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 import torch
@@ -31,6 +31,8 @@ _ROWS_PER_CORE = 200
 #: A row's error is measured against its typical value, but against no less than this share of its array's norm.
 #: Otherwise a row whose terms cancel would demand far more accuracy than the others.
 _SMALLEST_VALUE = 1e-2
+#: Only the lower triangle of a symmetric product is needed. In this many bands of rows, it costs 5/8 of the whole.
+_GRAM_BANDS = 4
 _NO_WEIGHTS = "has no weights in the bins and orders that are asked for"
 
 
@@ -252,14 +254,19 @@ def _compress(stack: Tensor, mean: Tensor, root: Tensor) -> Bilinear:
     its typical value, to make those errors relative. On each side, the weakest directions are dropped for as long as
     their squares add up to less than ``COMPRESSION`` squared.
     """
-    grams = zeros(2, len(mean), len(mean))
+    inputs, size = len(mean), int(root[0].nonzero().max()) + 1
+    blocks = torch.stack([root[k : k + size, k : k + size].T for k in range(0, inputs, size)])
+    bands = list(pairwise(np.linspace(0, inputs, _GRAM_BANDS + 1).astype(int)))
+    grams = zeros(2, inputs, inputs)
     for dense in stack:
         typical = (mean @ dense @ mean).abs()
-        dense.copy_(root.T @ dense @ root)
+        half = (blocks @ dense.T.reshape(-1, size, inputs)).view(inputs, inputs)
+        dense.copy_((blocks @ half.T.reshape(-1, size, inputs)).view(inputs, inputs))
         unit = dense / torch.maximum(typical, _SMALLEST_VALUE * dense.norm()).clamp_min(1e-300)
-        grams[0].addmm_(unit, unit.T)
-        grams[1].addmm_(unit.T, unit)
-    squares, directions = torch.linalg.eigh(grams / len(stack))
+        for gram, side in zip(grams, (unit, unit.T)):
+            for first, last in bands:
+                gram[first:last, :last].addmm_(side[first:last], side[:last].T)
+    squares, directions = torch.linalg.eigh(grams / len(stack), UPLO="L")
     keep = squares.clamp_min(0).cumsum(1) > COMPRESSION**2
     keep[:, -1] = True
     left, right = directions[0][:, keep[0]], directions[1][:, keep[1]]
