@@ -92,7 +92,7 @@ class _Folding:
         self._which, self._frozen, self._target = indices(which), frozen, hadrons.target
         pdfs = Backwards(basis)
         self._lowest = pdfs.lowest if variation.backwards and not frozen else basis.qcd.q_min
-        self._alpha_s, self._couplings = pdfs.alpha_s, lru_cache(maxsize=1000)(self._series)
+        self._basis, self._pdfs, self._couplings = basis, pdfs, lru_cache(maxsize=1000)(self._series)
         # For several pairs of scales, all inputs of the basis are the same PDF.
         self.inputs = 1 if len(which) > 1 else basis.operator(basis.qcd.q_min, xgrid.NODES[:1]).shape[-1]
         self._hadrons = [_Hadron(pdfs.operator, self.inputs, self._expansion, self._mu_f, self._lowest)] * 2
@@ -104,11 +104,13 @@ class _Folding:
     def _series(self, q: float, mu_r: float) -> np.ndarray:
         """For each pair of scales: a(mu_R), its ratio to a(mu_R0), b_1 and b_2 of a(mu_R0), and b_1 of a(mu_F0)."""
         varied = np.maximum(mu_r * self._mu_r, self._lowest)
-        a = self._alpha_s(np.append(varied, mu_r)) / (2 * np.pi)
+        coupling, own = self._pdfs.alpha_s(varied), self._basis.alpha_s(np.array([mu_r]))
         series = {
             mu: (*self._expansion.coupling(mu_r, mu), self._expansion.coupling(q, mu)[0]) for mu in {*varied}
         }
-        return np.vstack([a[:-1], a[:-1] / a[-1], np.transpose([series[mu] for mu in varied])])
+        return np.vstack(
+            [coupling / (2 * np.pi), coupling / own, np.transpose([series[mu] for mu in varied])]
+        )
 
     def _coefficients(self, block: Block, power: int, above: int, k_factor: float | None) -> np.ndarray:
         """The factors (pair of scales, i, j) of w F_i F_j, for a block that has ``above`` orders above its own."""

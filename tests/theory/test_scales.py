@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -12,16 +13,20 @@ from set_support import at_seven_points, on_members
 from support import TESTS, config_of, needs_file, oracle
 
 import pdfscan
+from pdfscan.config import load_config
+from pdfscan.config.build.datasets import read_datasets
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.scale_errors import table_rows
 from pdfscan.config.build.theory_tables import Rows, TableBuilder, build_evolution
 from pdfscan.config.fit import PdfInput
 from pdfscan.errors import InputError
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.bases import OnePdf
 from pdfscan.qcd.evolution import Q_MAX, Evolution, Qcd
 from pdfscan.qcd.expansion import Expansion
 from pdfscan.tensors import array, tensor
+from pdfscan.theory.processes.drell_yan import DrellYan
 from pdfscan.theory.scales import SEVEN_POINTS
 
 TOY = {21: (2, -0.1, 5), 2: (3, 0.6, 3), 1: (1.5, 0.5, 4), -2: (0.2, -0.1, 7), -1: (0.2, -0.1, 6)}
@@ -130,6 +135,9 @@ def test_derived_logarithms_equal_those_of_h1s_nnlo_jets_up_to_their_noise(share
     ours, theirs = at_seven_points({"grid": path}, central), pineappl_values(path, central)
     assert ours[:3] == pytest.approx(theirs[:3], rel=1e-3)
     assert ours == pytest.approx(theirs, rel=0.003)
+    fixed_coupling = SimpleNamespace(xf=central.xf, alpha_s=lambda q: [2 * np.pi])
+    born, squared = (pineappl_values(path, fixed_coupling, own.__eq__)[3] for own in ((1, 0, 0), (3, 2, 0)))
+    assert 0.05 < np.abs(squared / (born * (23 / 6 * LOG_R[3]) ** 2) - 1).max() < 0.09
 
 
 def test_an_nnlo_k_factor_gives_the_scale_dependence_of_nnlo(shared, central, tmp_path):
@@ -212,6 +220,32 @@ def test_fk_tables_at_other_scales_equal_the_values_for_one_pdf(central):
         expected = at_seven_points(definition, central)
         ratio = observe(definition, theory=scales) / observe(definition)
         assert ratio == pytest.approx(expected[2] / expected[0], abs=1e-3)
+
+
+def test_built_in_drell_yan_varies_as_the_vrap_grid_does_also_on_a_fixed_target(central):
+    name, grid = "DYE605_Z0_38P8GEV_DW_PXSEC", needs_file("grids/DYE605.pineappl.lz4")
+    built_in = {"process": "drell_yan", "quantity": "s_tau_y", "proton_fraction": 0.5, "order": "nlo"}
+    base = load_config("default", {f"datasets.{name}.rows": [0, 5], "targets.proton": "CT18NNLO"})
+    pdf = OnePdf(SetBasis(central, build_evolution(base).qcd, "CT18NNLO/0"), tensor([1.0]), 7, True)
+    rows = read_datasets(base.model_copy(update={"datasets": {name: base.datasets[name]}}))[name].rows
+
+    def relative(term):
+        values = table_rows(TableBuilder(base, pdf).build(term, rows))
+        return values / values[0]
+
+    expected = at_seven_points({"grid": grid, "bins": list(range(6))}, central)
+    for term in (DrellYan(**built_in), DrellYan(**built_in, target="proton")):
+        assert relative(term) == pytest.approx(expected / expected[0], abs=1e-3)
+
+
+def test_the_lowered_scale_of_a_neutrino_beam_stops_where_the_set_does(central):
+    beam = {"process": "neutrino_beam", "flux": "flux/nomad.txt", "edges": [0.3, 0.32], "order": "lo"}
+    needs_file(beam["flux"])
+    values = at_seven_points(beam, central)[:, 0]
+    assert values[0] == pytest.approx(on_members(beam, central)[0, 0], rel=1e-9)
+    assert on_members(beam, central, mu_f=0.5)[0, 0] == pytest.approx(values[2], rel=1e-9)
+    # At LO there is no alpha_s, and the valence quarks at this x fall with the scale.
+    assert values[3:5] == pytest.approx([values[0]] * 2, rel=1e-12) and values[1] < values[0] < values[2]
 
 
 class Yukawa(pdfscan.Process):
