@@ -93,8 +93,8 @@ def _combination_inputs(config: Config) -> list[str]:
 
 def _combination_settings(config: Config) -> Settings:
     own: Settings = {"seed": config.seed, "meta_combine": config.meta_combine}
-    if config.meta_combine.uses("explored"):  # Each chosen form gets a Hessian set.
-        own |= {"tolerance": config.tolerance, "hessian_step": config.hessian.step}
+    if config.meta_combine.uses("explored"):  # Each form gets a Hessian set.
+        own |= {"tolerance": config.tolerance}
     return own
 
 
