@@ -20,12 +20,14 @@ from pdfscan.report.style import BLUE, GREY, RED, log_axis, sheet
 from pdfscan.results import Table
 
 #: In inches: the width of a figure, and its margins on the left, on the right, below and above.
-_WIDTH, _LEFT, _RIGHT, _BELOW, _ABOVE = 8.6, 0.8, 0.15, 0.55, 0.7
+_WIDTH, _LEFT, _RIGHT, _BELOW, _ABOVE = 8.6, 0.8, 0.15, 0.62, 0.7
 #: Up to this many panels stand side by side, each above its pulls. More fill a grid, and show the ratio alone.
 _FEW = 4
 _QUANTITIES = {"f2": "$F_2$", "fl": "$F_L$", "xf3": "$xF_3$", "reduced": r"$\sigma_r$"}
 #: The vertical range holds this share of the points with their errors, since a few have very large ones.
 _SHOWN = 90
+#: It grows by up to this factor to hold the theory's band. With more, the points could not be told apart.
+_WIDEST_BAND = 3
 #: Rows that cover less than this share of a logarithmic range get their own, and this many inches for its labels.
 _NARROW, _TICK_LABELS = 0.75, 0.24
 _SHIFTED = {
@@ -94,6 +96,12 @@ class _View:
         ideal = float(self.kind == "ratio")
         half = 1.3 * np.nanpercentile(np.nanmax(np.abs(np.array(reach) - ideal), 0), _SHOWN)
         half = half if half > 0 else 1.0
+        for theory in filter(None, (points, self._before)):
+            if theory.theory_lower is not None and theory.theory_upper is not None:
+                band = np.abs(
+                    [self._of(one)[own] - ideal for one in (theory.theory_lower, theory.theory_upper)]
+                )
+                half = np.clip(1.15 * np.nanpercentile(band.max(0), _SHOWN), half, _WIDEST_BAND * half)
         # A ratio of cross sections has nothing to show below zero.
         return ideal - (min(half, 1) if ideal and shifted.min() >= 0 else half), ideal + 1.35 * half
 
@@ -124,7 +132,7 @@ class _View:
         errors, moved = np.abs(points.uncorrelated_error / self._unit)[own], points.systematic_shift.any()
         if moved:
             hollow = {"markerfacecolor": "none", "markeredgewidth": 0.6, "markersize": size}
-            axes.plot(x, self._of(points.data)[own], "s", color=RED, label="data as published", **hollow)  # type: ignore[arg-type]
+            axes.plot(x, self._of(points.data)[own], "s", color=RED, label="data before the shifts", **hollow)  # type: ignore[arg-type]
         # One line with gaps is much quicker to draw than a bar for each point.
         bars = np.array([shifted - errors, shifted + errors, np.nan * x])
         axes.plot(np.repeat(x, 3), bars.T.ravel(), color="black", linewidth=0.7)

@@ -10,8 +10,8 @@ from pdfscan.analysis.results.fit import DataSetFit, DataSetPrediction
 from pdfscan.analysis.results.pulls import NuisanceParameters, Pulls, SetPulls
 from pdfscan.report import labels
 from pdfscan.report.data_plots import draw_pulls, horizontal_axis, pull_bands
-from pdfscan.report.panels import arrange
-from pdfscan.report.set_names import short_names
+from pdfscan.report.panels import arrange, variables
+from pdfscan.report.set_names import part_name, short_names
 from pdfscan.report.style import BLUE, LIGHT_GREY, canvas, sheet
 from pdfscan.results import Table
 
@@ -45,29 +45,33 @@ def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figur
 
 def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> Figure:
     """A panel for each data set, with the pulls of its points against its main kinematic variable."""
-    along = {name: arrange(one.kinematics, one.rows, one.data).along for name, one in datasets.items()}
+    shown = []
+    for name, whole in datasets.items():
+        # Processes that have no variable in common get a panel each.
+        parts = [("", whole)] if variables(whole.kinematics) else whole.split()
+        for part, one in parts:
+            title = f"{short[name]} {part_name(part)}".strip() + " (pseudo-data)" * one.pseudodata
+            shown.append((name, title, one, arrange(one.kinematics, one.rows, one.data).along))
     cells = [
-        [name, row, along[name].name, at, pull]
-        for name, one in datasets.items()
-        for row, at, pull in zip(one.rows, along[name].values.tolist(), one.pull.tolist())
+        [name, row, along.name, at, pull]
+        for name, _, one, along in shown
+        for row, at, pull in zip(one.rows, along.values.tolist(), one.pull.tolist())
     ]
-    columns = min(4 if len(datasets) > 9 else 3, len(datasets))
-    rows, width = -(-len(datasets) // columns), 2.35
-    size = (0.6 + width * columns, 0.1 + 1.85 * rows)
+    columns = min(4 if len(shown) > 9 else 3, len(shown))
+    rows, width = -(-len(shown) // columns), 2.35
+    size = (0.6 + width * columns, 0.15 + 1.85 * rows)
     with sheet(size, Table(["dataset", "row", "variable", "value", "pull"], cells)) as figure:
-        for k, (name, one) in enumerate(datasets.items()):
+        for k, (_, title, one, along) in enumerate(shown):
             row, column = divmod(k, columns)
             box = (0.55 + width * column, size[1] - 1.85 * row - 1.42, width - 0.08, 1.15)
             axes = figure.add_axes(tuple(np.divide(box, size * 2)))
-            horizontal_axis(axes, along[name], 4)
-            draw_pulls(axes, along[name].values, one.pull, _LARGEST_PULL, 2.0 if len(one.rows) > 100 else 3.5)
+            horizontal_axis(axes, along, 4)
+            draw_pulls(axes, along.values, one.pull, _LARGEST_PULL, 2.0 if len(one.rows) > 100 else 3.5)
             axes.set_yticks([-4, -2, 0, 2, 4])
             axes.tick_params(labelleft=column == 0, labelsize=9)
-            axes.set_xlabel(along[name].label, fontsize=10, labelpad=1)
+            axes.set_xlabel(along.label, fontsize=10, labelpad=1)
             # A title without a stated height would have the size of every tick measured.
-            axes.set_title(
-                short[name] + " (pseudo-data)" * one.pseudodata, fontsize=10, loc="left", y=1.0, pad=5
-            )
+            axes.set_title(title, fontsize=10, loc="left", y=1.0, pad=5)
             if column == 0:
                 axes.set_ylabel("pull", fontsize=11)
     return figure
@@ -103,12 +107,10 @@ def nuisance_figure(
     """The largest nuisance parameters, with their errors for fixed PDFs. ``short`` names the set of each."""
     shown, count = _largest(nuisance), len(nuisance.source)
     total = rf"$\sum\lambda^2$ = {np.square(nuisance.value).sum():.1f}"
-    which = (
-        f"the {len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
-    )
+    which = f"{len(shown.source)} largest of {count} nuisance parameters" if count > _SOURCES_SHOWN else ""
     heading = "; ".join(filter(None, [title, which, total]))
     size = (7.8 if short else 6.0, 0.8 + 0.17 * len(shown.source))
-    with canvas(size=size, title=heading[0].upper() + heading[1:], table=shown.table()) as (figure, (axes,)):
+    with canvas(size=size, title=heading, table=shown.table()) as (figure, (axes,)):
         _draw_nuisance(axes, shown, short)
     return figure
 

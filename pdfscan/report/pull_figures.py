@@ -8,7 +8,7 @@ from pdfscan import report
 from pdfscan.analysis.results.pulls import Pulls, SetPulls, points_table
 from pdfscan.report import labels
 from pdfscan.report.drawings import Drawings
-from pdfscan.report.set_names import short_names
+from pdfscan.report.set_names import part_name, short_names
 from pdfscan.storage import slug
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 #: The figures of all pulls have a panel for this many sets each.
 SETS_PER_FIGURE = 20
-_PROCESSES = {"w+": "$W^+$", "w-": "$W^-$", "z": "$Z$"}
 
 
 def overview(pulls: Pulls) -> Drawings:
@@ -39,7 +38,7 @@ def _title(label: str, whole: SetPulls, part: str) -> str:
     quality = rf"$\chi^2$ = {whole.chi2:.1f} for {len(whole.rows)} point{'s' * (len(whole.rows) > 1)}"
     remarks = ["pseudo-data"] * whole.pseudodata + [f"weight {whole.weight:g}"] * (whole.weight != 1)
     title = "; ".join([f"{label}: {quality}", *remarks])
-    return f"{_PROCESSES.get(part) or short_names([part])[part]} (all of {title})" if part else title
+    return f"{part_name(part)} (all of {title})" if part else title
 
 
 def each_set(pulls: Pulls, names: Sequence[str] = ("theory",), before: Pulls | None = None) -> Drawings:

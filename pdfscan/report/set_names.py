@@ -85,3 +85,8 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
     short = {name: _shortened(name) or text(name, 45) for name in names}
     uses = Counter(short.values())
     return {name: label if uses[label] == 1 else text(name) for name, label in short.items()}
+
+
+def part_name(name: str) -> str:
+    """The label of one of the processes, or of the sets of nnpdf-data, that a data set joins."""
+    return {"w+": "$W^+$", "w-": "$W^-$", "z": "$Z$"}.get(name) or short_names([name])[name]
