@@ -10,6 +10,8 @@ from pdfscan.user_code import names_class
 
 #: LHAPDF numbers a set's files with four digits, and member 0 is the mean.
 MAX_MEMBERS = 9999
+#: So many Markov chains run as one batch, which is a unit of work.
+CHAINS_PER_UNIT = 16
 Factor = Annotated[float, Field(ge=0.01, le=100)]
 
 
@@ -42,12 +44,12 @@ class Replicas(Sampling):
 class Posterior(Sampling):
     """The stage `posterior`: samples of exp(-chi2 / 2), by Hamiltonian Monte Carlo."""
 
-    chains: Annotated[int, Field(ge=4, le=1024)] = 32
-    """The number of Markov chains. Each 16 run as one batch, which is the share of one shard."""
+    chains: Annotated[int, Field(ge=4, le=1024)] = CHAINS_PER_UNIT
+    """The number of Markov chains. Each 16 run as one batch, so it takes more than 16 for shards to share them."""
     warmup: Annotated[int, Field(ge=40, le=10_000)] = 200
     """The trajectories with which each chain is tuned, and which are then discarded."""
-    draws: Annotated[int, Field(ge=20, le=10_000)] = 400
-    """The samples that each chain then gives."""
+    draws: Annotated[int, Field(ge=20, le=20_000)] = 2000
+    """The most samples that each chain then gives. A batch of chains stops earlier once it has converged."""
     ess: Annotated[float, Field(ge=10)] = 1000.0
     """The stage fails unless every parameter has this many effective samples."""
     r_hat: Annotated[float, Field(gt=1, le=1.2)] = 1.01
