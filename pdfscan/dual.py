@@ -234,8 +234,8 @@ class Blockwise(Dual):
     """Blocks of numbers that each depend on only a few variables, as every shape of a form does on its own.
 
     The tangent is ``inner`` (row, par, block, variable), the derivatives of those variables, times ``partial``
-    (block, variable, row, n), the derivatives in them. A matrix is applied to ``partial`` alone, which is several
-    times smaller than the tangent. The tangent itself is formed only if something else asks for it.
+    (block, variable, row, n), the derivatives in them. A matrix is applied to ``partial`` alone, if that is
+    smaller than the tangent. The tangent itself is formed only if something else asks for it.
     """
 
     __slots__ = ("_inner", "_partial")
@@ -255,9 +255,9 @@ class Blockwise(Dual):
         return self.tangent
 
     def __matmul__(self, matrix: Tensor) -> Dual:
-        if matrix.ndim > 2:
-            return super().__matmul__(matrix)
         blocks, variables, rows, size = self._partial.shape
+        if matrix.ndim > 2 or self._inner.shape[1] <= variables:
+            return super().__matmul__(matrix)
         partial = torch.bmm(self._partial.flatten(1, 2), matrix.unflatten(0, (blocks, size)))
         partial = partial.view(blocks * variables, rows, matrix.shape[1]).transpose(0, 1)
         tangent = torch.bmm(self._inner.flatten(2), partial)

@@ -44,6 +44,8 @@ _POLE = 10.0
 #: A path that is lost where its observable has become this many times steeper has met a singularity inside the
 #: tolerance. A logarithm diverges there too slowly to be followed to ``RUNAWAY``.
 _SINGULAR = 1e3
+#: A penalty below this share of the tolerance is still so flat that the surrogate's small errors do not move an end.
+_PENALISED = 0.03
 
 
 class _Paths:
@@ -57,8 +59,10 @@ class _Paths:
         rays: Rays,
         t: Tensor,
         parameters: Tensor,
+        tilt: Tensor | None,
     ) -> None:
         self._scanner, self._level, self._observables, self._rays = scanner, level, observables, rays
+        self._tilt = tilt
         #: The latest fit and its anchor, whether it failed to converge, and d(parameters)/dt up to it.
         self._latest, self._latest_t = parameters.clone(), t.clone()
         self._troubled, self._velocity = torch.zeros_like(t).bool(), torch.zeros_like(parameters)
@@ -85,7 +89,8 @@ class _Paths:
         if self._level is scanner.final:
             # Any of these fits may turn out to be the end, so it is rough only if the whole scan is.
             rough = far & (scanner.accuracy > ACCURACY)
-            found, change = scanner.settle(self._observables, rays, t, start, rough)
+            tilt = None if self._tilt is None else self._tilt[rows]
+            found, change = scanner.settle(self._observables, rays, t, start, rough, tilt)
         else:
             found = scanner.pull(self._level, self._observables, rays, t, start, far)
             change = scanner.change(self._level, found.parameters, rays.variant)
@@ -131,6 +136,16 @@ class _Paths:
         return found, parameters, torch.where(found.jumped[:, None], self._beyond, parameters)
 
 
+def _tilt(scanner: Scanner, rays: Rays, parameters: Tensor, change: Chi2) -> Tensor | None:
+    """The ``Scanner.tilt`` of the ends at which single sets matter, and zero for the others. None if there are none."""
+    from_sets = (scanner.measure(change, rays.variant) - change.total).abs() / scanner.tolerance.delta_chi2
+    if scanner.scout is scanner.final or not len(rows := (from_sets > _PENALISED).nonzero()[:, 0]):
+        return None
+    tilt = torch.zeros_like(parameters)
+    tilt[rows] = scanner.tilt(parameters[rows], rays.variant[rows])
+    return tilt
+
+
 def _first_anchors(scanner: Scanner, rays: Rays) -> Tensor:
     """Where (row,) to anchor the spring for the first fit from the minimum."""
     expected = _FIRST_ANCHOR * scanner.tolerance.delta_chi2**0.5 * rays.expected
@@ -173,12 +188,15 @@ def cross(
     back as failed with ``jump`` set, for ``valleys.py`` to settle.
     """
     t, parameters = start or (_first_anchors(scanner, rays), scanner.origins[rays.variant])
-    bend, first = None, scanner.scout if start else scanner.guide
-    for level in [scanner.final] if first is scanner.final else [first, scanner.final]:
-        found, parameters, rival = _Paths(scanner, level, observables, rays, t, parameters).follow(bend)
-        t, bend = found.t, found.bend
+    bend, tilt, first = None, None, scanner.scout if start else scanner.guide
+    if first is not scanner.final:
+        found, parameters, _ = _Paths(scanner, first, observables, rays, t, parameters, None).follow(None)
+        t, bend, tilt = found.t, found.bend, _tilt(scanner, rays, parameters, found.change)
+    found, parameters, rival = _Paths(scanner, scanner.final, observables, rays, t, parameters, tilt).follow(
+        bend
+    )
     ends = replace(
-        scanner.describe(observables, rays, t, parameters, found.change), rival=rival, jump=found.jumped
+        scanner.describe(observables, rays, found.t, parameters, found.change), rival=rival, jump=found.jumped
     )
     growth = rays.growth(ends.values)
     _set_status(scanner, observables, rays, ends, found, growth)

@@ -7,7 +7,7 @@ from pdfscan.inference.lagrange import PRECISION, Scanner
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
 from pdfscan.inference.rays import FAILED, UNBOUNDED, Ends, Rays
-from pdfscan.inference.valleys import follow_lowest_valleys
+from pdfscan.inference.valleys import follow_lowest_valleys, stop_at_earlier_crossings
 
 
 def _retry(
@@ -59,4 +59,6 @@ def find_ends(
     if len(rows := ((ends.status == FAILED) & ~ends.jump).nonzero()[:, 0]):
         _mark_unconstrained(scanner, observables, rays, ends, rows)
     follow_lowest_valleys(scanner, observables, rays, ends, pool, (~vanished).nonzero()[:, 0])
+    if pool is not None:
+        stop_at_earlier_crossings(scanner, observables, rays, ends, pool)
     return ends

@@ -21,7 +21,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual
+from pdfscan.dual import Dual, concatenate, go_back
 from pdfscan.inference.active_set import solve
 from pdfscan.inference.crossing import ACCURACY
 from pdfscan.inference.minimise import GiveUp, Solution, fit, local_curvature, minimise
@@ -44,11 +44,12 @@ _SAME_VALLEY = 0.06
 #: total and for every set. An error e that has grown like the cube of the distance leaves the fit (3 e / 2)^2 / T
 #: above the true minimum, which is a quarter of ``PRECISION``.
 _AGREEMENT = 5e-3
-#: Unlike chi2, the penalty changes in first order with the place of a fit. Where it is above the first share of the
-#: tolerance, the two must agree to the second, which keeps an end within about a thousandth of its interval.
-_PENALISED, _CLOSE_AGREEMENT = 0.05, 1.5e-3
+#: A ``tilt`` removes that error to first order, so the two may then differ by this much.
+_TILTED_AGREEMENT = 5e-2
 #: A surrogate that is off by less than this share of the tolerance has still led a fit close to its goal.
 _STILL_A_GUIDE = 0.25
+#: Gradients are taken for so many rows at once, which bounds the memory.
+_GRADIENTS_AT_ONCE = 64
 #: The priors are tested by making them this many times wider, which leaves them a ninth of their chi2.
 LOOSER = 3.0
 #: For that test it matters only on which side of the tolerance a fit lies, so this share of it is accurate enough.
@@ -163,10 +164,12 @@ class Scanner:
         rough: Tensor | bool = False,
         iterations: int = _ITERATIONS,
         give_up: GiveUp | None = None,
+        tilt: Tensor | None = None,
     ) -> Solution:
         """Minimise the chi2 of ``level`` plus each row's spring, anchored at ``t`` (row,), from ``start`` (row, par).
 
-        Rows that are ``rough`` stop earlier. The value of the solution includes the spring.
+        Rows that are ``rough`` stop earlier. The value of the solution includes the spring. A ``tilt`` (row, par)
+        is added to the gradient of chi2, and is no part of that value.
         """
         anchors = t[:, None] * rays.direction
 
@@ -174,11 +177,37 @@ class Scanner:
             point, own = self.form.at(parameters), rays.take(rows)
             terms = level.likelihood.terms(point, own.variant)
             stretch = own.coordinates(observables(point, own.which)) - anchors[rows]
-            return replace(terms, residuals=[*terms.residuals, stretch * own.stiffness[:, None]])
+            residuals, offset = [*terms.residuals, stretch * own.stiffness[:, None]], terms.offset
+            if tilt is not None:
+                slope = (parameters - start[rows]) @ tilt[rows, :, None]
+                offset = slope if offset is None else offset + slope
+            return Terms(residuals, terms.slack, offset)
 
         share = PRECISION * self.accuracy / ACCURACY
         precision = self.tolerance.delta_chi2 * (share + max(_ROUGH * PRECISION - share, 0) * rough)
-        return minimise(objective, start, precision, iterations, give_up)
+        found = minimise(objective, start, precision, iterations, give_up)
+        if tilt is not None:
+            found.value.sub_(((found.parameters - start) * tilt).sum(1))
+        return found
+
+    def tilt(self, parameters: Tensor, variant: Tensor) -> Tensor:
+        """What the scout lacks of the final likelihood's gradient (row, par) at ``parameters``.
+
+        With this added, a fit on the scout ends where one on the final likelihood would. That hardly changes the
+        total, which is at a minimum. But the chi2 of single sets, and so the penalty, change in first order.
+        """
+        parts = []
+        for rows in torch.arange(len(parameters)).split(_GRADIENTS_AT_ONCE):
+            point, results, weights = self.form.at(Dual.for_gradient(parameters[rows])), [], []
+            for level, sign in ((self.final, 1.0), (self.scout, -1.0)):
+                residuals, offset = level.likelihood.data.terms(point, variant[rows])
+                results.append(whole := concatenate(residuals))
+                weights.append(2 * sign * whole.value)
+                if offset is not None:
+                    results.append(offset)
+                    weights.append(torch.full_like(offset.value, sign))
+            parts.append(go_back(results, weights)[0].nan_to_num(0, 0, 0))
+        return torch.cat(parts)
 
     def settle(
         self,
@@ -187,19 +216,25 @@ class Scanner:
         t: Tensor,
         start: Tensor,
         rough: Tensor | bool = False,
-        iterations: int = _ITERATIONS,
+        tilt: Tensor | None = None,
     ) -> tuple[Solution, Chi2]:
         """A ``pull`` on the final likelihood in which the scout takes the steps, and Delta chi2 (row,) there."""
-        found = self.pull(self.scout, observables, rays, t, start, rough, iterations)
-        return found, self.confirm(observables, rays, t, start, found)
+        found = self.pull(self.scout, observables, rays, t, start, rough, tilt=tilt)
+        return found, self.confirm(observables, rays, t, start, found, tilt)
 
     def confirm(
-        self, observables: ObservableSet, rays: Rays, t: Tensor, start: Tensor, found: Solution
+        self,
+        observables: ObservableSet,
+        rays: Rays,
+        t: Tensor,
+        start: Tensor,
+        found: Solution,
+        tilt: Tensor | None = None,
     ) -> Chi2:
         """Turn the scout's fits from ``start`` into fits of the final likelihood, in place. Returns their Delta chi2.
 
         Where the two disagree, the fit goes on with the final likelihood: from where it is, or from its ``start``
-        if the scout may have led it astray.
+        if the scout may have led it astray. ``tilt`` is that with which the fits were made.
         """
         change = self.change(self.final, found.parameters, rays.variant)
         if self.scout is self.final:
@@ -207,8 +242,10 @@ class Scanner:
         error = change - self.change(self.scout, found.parameters, rays.variant)
         found.value.add_(error.total + (self.final.best - self.scout.best)[rays.variant].total)
         share = error.largest() / self.tolerance.delta_chi2
-        penalty = (self.measure(change, rays.variant) - change.total).abs() / self.tolerance.delta_chi2
-        agrees = share < torch.where(penalty > _PENALISED, _CLOSE_AGREEMENT, _AGREEMENT)
+        agrees = share < _AGREEMENT
+        if tilt is not None:
+            # A tilt holds only near the point at which it was taken.
+            agrees |= tilt.any(1) & (share < _TILTED_AGREEMENT) & ~self.apart(start, found.parameters)
         if len(rows := (~agrees).nonzero()[:, 0]):
             start = torch.where(share[:, None] < _STILL_A_GUIDE, found.parameters, start)[rows]
             found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start))

@@ -20,7 +20,7 @@ from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import Ends, Rays
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
-from pdfscan.tensors import zeros
+from pdfscan.tensors import tensor, zeros
 
 #: Each end is refitted from so many far points. They lie at least the given ``Scanner.distance`` from the end and
 #: from each other, since points that are closer would lead into the same valley.
@@ -31,6 +31,9 @@ _LEAST_SHARE, _MOST_SHARE = 0.3, 1.2
 #: A further minimum or a far point is tried if its guess of Delta chi2 is below this multiple of the end's own.
 #: For random ends of the global fit, those that led to a lower valley had been guessed at up to 1.3 and 2.
 _MINIMUM_PROMISE, _FAR_PROMISE = 1.45, 4.0
+#: The valleys of the minima are also guessed at so many places on the way to an end. One is tried there if its guess
+#: is above that for the end's own valley by less than this share of the end's Delta chi2.
+_PLACES, _DETOUR_PROMISE = 8, 0.03
 #: A landmark lies beyond this ``Scanner.distance`` from the best fit, where a parabola would allow at most 1, and at
 #: least so many far points lie around it.
 _DISTANT, _SEVERAL = 1.5, 4
@@ -64,17 +67,18 @@ class Pool:
     minima_rise: Tensor
 
     def _guesses_from_minima(
-        self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
+        self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, shares: Tensor
     ) -> Tensor:
-        """A guess (end, minimum) of Delta chi2 at each end's X, in the valley of each minimum.
+        """A guess (share, end, minimum) of Delta chi2 in each minimum's valley, at ``shares`` of the way to each end.
 
         Around a minimum, chi2 rises by (distance in X / error of X)^2. The same parabola around the best fit misses
         the end's true Delta chi2 by some factor, and we assume that the others miss by as much. If the likelihood
         has several variants, the heights of the minima are unknown, and the guess is minus infinity.
         """
         if len(scanner.origins) > 1 or not len(self.minima):
-            return zeros(len(ends.t), len(self.minima)) - torch.inf
+            return zeros(len(shares), len(ends.t), len(self.minima)) - torch.inf
         points, goal = torch.cat([scanner.origins, self.minima]), rays.coordinates(Dual(ends.values)).value
+        goals = torch.cat([goal[None], shares[:, None, None] * goal])
         roots = torch.linalg.cholesky_ex(local_curvature(scanner.scout.likelihood, points)).L
         at = observables(scanner.form.at(Dual.variables(points)))
         parabolas = []
@@ -82,21 +86,35 @@ class Pool:
             # In parameters whose covariance is the unit matrix, the length of a gradient is the error.
             whitened = torch.linalg.solve_triangular(root, slope, upper=False)
             u = rays.coordinates(Dual(value[rays.which], whitened[:, rays.which].transpose(0, 1)))
-            parabolas.append((goal - u.value).square().sum(1) / u.slope.square().sum((1, 2)))
+            parabolas.append((goals - u.value).square().sum(2) / u.slope.square().sum((1, 2)))
         around_best, *others = parabolas
-        scale = ends.change.total / around_best
-        return (self.minima_rise + torch.stack(others, 1) * scale[:, None]).nan_to_num(0)
+        scale = ends.change.total / around_best[0]
+        return (self.minima_rise + torch.stack(others, 2)[1:] * scale[:, None]).nan_to_num(0)
 
     def minimum_starts(
         self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
     ) -> tuple[Tensor, Tensor]:
         """The minima from which ``ends`` are worth refitting."""
-        guess = self._guesses_from_minima(scanner, observables, rays, ends)
+        guess = self._guesses_from_minima(scanner, observables, rays, ends, tensor([1.0]))[0]
         # The lowest minimum is judged by its height alone. Fits from it have reached lower valleys at ends for
         # which its parabola had ruled it out.
         guess[:, :1] = guess[:, :1].minimum(self.minima_rise[:1])
         rows, minimum = (guess < _MINIMUM_PROMISE * ends.change.total[:, None]).nonzero().T
         return rows, self.minima[minimum]
+
+    def detours(
+        self, scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The minima whose valleys may be the lowest on the way to ``ends``, and less so at the ends themselves.
+
+        Besides the rows and the starts, it returns the share (start,) of the way at which each promises most.
+        """
+        shares = tensor(range(1, _PLACES + 1)) / _PLACES
+        guess = self._guesses_from_minima(scanner, observables, rays, ends, shares)
+        least, place = (guess - (shares[:, None] ** 2 * ends.change.total)[..., None]).min(0)
+        promising = least.isfinite() & (least < _DETOUR_PROMISE * ends.change.total[:, None])
+        rows, minimum = (promising & (place < _PLACES - 1)).nonzero().T
+        return rows, self.minima[minimum], shares[place[rows, minimum]]
 
     def landmark(self, scanner: Scanner) -> Tensor:
         """The distant far point (1, par) with the most others around it, or none (0, par) if there is no cluster.

@@ -2,7 +2,7 @@
 
 The ends are known by now, so all points can be fitted at once, each from the straight line between the best fit and
 its end. Such a fit may land in a valley that is not the lowest at its X, so doubtful points are refitted from the
-other valleys that are known. The scout does all this, and the final likelihood then confirms each point.
+other valleys that are known. The scout does all this, and the final likelihood then corrects each point.
 A *side* is the row of points that belongs to one end.
 """
 
@@ -85,23 +85,27 @@ def _finish_slow_fits(
 def _points(scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
     """The lowest fit that can be found at each of the ``fractions`` of each end's anchor."""
     side, share = torch.arange(len(ends.t)).repeat_interleave(len(fractions)), fractions.repeat(len(ends.t))
-    own, t, at_end = rays.take(side), ends.t[side] * share, ends.parameters[side]
-    origins = scanner.origins[own.variant]
-    start = torch.lerp(origins, at_end, share.clamp_max(1)[:, None])
+    own, t = rays.take(side), ends.t[side] * share
+    origins, at_end, rival = scanner.origins[own.variant], ends.parameters[side], ends.rival[side]
+    # The rival's valley may be the lower one beyond the end, and anywhere on a side that has changed valleys, which its
+    # pinned spring shows. Of the two, the one that is nearer to the best fit is the more likely to begin there.
+    changed = own.stiffness == PINNED
+    swapped = (changed & (scanner.distance(rival, origins) < scanner.distance(at_end, origins)))[:, None]
+    near, far = torch.where(swapped, rival, at_end), torch.where(swapped, at_end, rival)
+    start = torch.lerp(origins, near, share.clamp_max(1)[:, None])
     if scanner.guide is not scanner.scout:
         start = scanner.pull(scanner.guide, observables, own, t, start).parameters
-    # The rival's valley may be the lower one beyond the end. On a side that has changed valleys, which its pinned
-    # spring shows, the valley of the rival, of the end or of the best fit may be the lowest anywhere.
-    changed = own.stiffness == PINNED
-    contested = scanner.apart(ends.rival, ends.parameters)[side] & (changed | (share > 1))
-    others = [
-        (wanted.nonzero()[:, 0], starts[wanted])
-        for wanted, starts in ((contested, ends.rival[side]), (changed, at_end), (changed, origins))
-    ]
+    contested = changed | (scanner.apart(rival, at_end) & (share > 1))
+    others = [(contested.nonzero()[:, 0], far[contested])]
     fits = _lowest(scanner, race(scanner, observables, own, t, start, others))
     _mend_leaps(scanner, observables, own, t, fits, len(fractions))
     _finish_slow_fits(scanner, observables, own, t, fits)
-    change = scanner.confirm(observables, own, t, start, fits)
+    if scanner.scout is scanner.final:
+        change = scanner.change(scanner.final, fits.parameters, own.variant)
+    else:
+        tilt = scanner.tilt(fits.parameters, own.variant)
+        settled, change = scanner.settle(observables, own, t, fits.parameters, tilt=tilt)
+        fits = replace(settled, converged=settled.converged | fits.converged)
     points = scanner.describe(observables, own, t, fits.parameters, change)
     points.status[~fits.converged] = FAILED
     return points

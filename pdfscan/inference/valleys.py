@@ -7,6 +7,9 @@ further out. ``refits.py`` looks for such a valley at each end.
 If there is one, the profile passes from the *inner* valley to that *outer* one at the X where their chi2 are equal.
 Delta chi2 is continuous there, but the data sets share it differently, so the penalty P jumps. If it jumps over the
 tolerance, that X is the end. Otherwise the outer valley is followed on, and its end is refitted in turn.
+
+A narrow valley may be the lowest only over a stretch on the way to the end. Its penalty can still stop the scan there,
+so the valleys of the known minima are tried wherever they promise to be lower.
 """
 
 from dataclasses import dataclass, replace
@@ -19,8 +22,9 @@ from pdfscan.inference.following import cross
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
+from pdfscan.inference.races import lowest_of_each, race
 from pdfscan.inference.rays import AT_LIMIT, FAILED, UNBOUNDED, Ends, Rays
-from pdfscan.inference.refits import find_lower_valleys
+from pdfscan.inference.refits import LOWER, find_lower_valleys
 
 #: The X at which two valleys are equally low is found to this share of its distance from the best fit. A pinned
 #: spring holds X no better than that.
@@ -29,6 +33,8 @@ _SWITCH_ACCURACY = 1e-3
 _SWITCH_STEPS = 14
 #: The most changes of valley along one profile, so that the search always ends.
 _ROUNDS = 4
+#: A crossing replaces an end if it lies before this share of the way there. Otherwise it is the end itself.
+_EARLIER = 0.99
 
 
 @dataclass(frozen=True)
@@ -152,3 +158,39 @@ def follow_lowest_valleys(
         rows = rows[changed]
         rays.put(rows, pinned.take(changed))
         ends.put(rows, found.take(changed))
+
+
+def stop_at_earlier_crossings(
+    scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, pool: Pool
+) -> None:
+    """Replace in place those ``ends``, and their ``rays``, whose profile meets the tolerance in a valley on the way.
+
+    A lower valley has a lower Delta chi2, so only the penalty or a single set's limit can do that.
+    """
+    if scanner.tolerance.kind == "fixed":
+        return
+    rows, starts, share = pool.detours(scanner, observables, rays, ends)
+    if not len(rows):
+        return
+    own, t, every = rays.take(rows), ends.t[rows] * share, torch.arange(len(rows))
+    start = torch.lerp(scanner.origins[own.variant], ends.parameters[rows], share[:, None])
+    fits = race(scanner, observables, own, t, start, [(every, starts)]).fits
+    direct, other = fits.take(every), fits.take(every + len(rows))
+    lower = other.value < direct.value - LOWER * scanner.tolerance.delta_chi2
+    if not (lower := lower & scanner.apart(direct.parameters, other.parameters)).any():
+        return
+    rows, own = rows[lower], own.take(lower)
+    passed = replace(
+        scanner.describe(observables, own, t[lower], direct.parameters[lower]), rival=other.parameters[lower]
+    )
+    pinned, found, changed = _change_valleys(scanner, observables, own, passed)
+    earlier = changed & found.has_value & (found.t < _EARLIER * own.pinned_through(ends.values[rows])[1])
+    # The path may have stayed in the narrow valley after that had ceased to be the lowest.
+    if len(doubt := (earlier & ~found.jump).nonzero()[:, 0]):
+        earlier[doubt] = ~find_lower_valleys(
+            scanner, observables, pinned.take(doubt), found.take(doubt), pool
+        )
+    if len(kept := earlier.nonzero()[:, 0]):
+        first = kept[lowest_of_each(rows[kept], found.t[kept])]
+        rays.put(rows[first], pinned.take(first))
+        ends.put(rows[first], found.take(first))

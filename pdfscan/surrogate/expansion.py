@@ -52,6 +52,8 @@ _DEPENDENT = 1e-3
 #: A data set is divided exactly if the polynomial misses its points by more than this many errors, in quadrature and
 #: on average over the drawn PDFs. The worst come first, up to the second number of hidden ones, which bounds the cost.
 _POOR, _MOST_COMPONENTS = 0.003, 48
+#: A set that is missed by more than this would make the expansion useless, and may take this many hidden numbers.
+_USELESS, _MOST_IF_USELESS = 0.008, 600
 #: That is judged on one in so many of the drawn PDFs.
 _ONE_IN = 4
 #: The predictions are computed for so many PDFs at once, which bounds the memory.
@@ -236,10 +238,11 @@ def _worst_ratios(model: FitModel, covariance: Covariance, misses: Tensor) -> li
             # A single PDF at which a denominator nearly vanishes counts as one error, and not as a thousand.
             off = covariance.whiten([k], misses[:, span].T).norm(dim=0)
             worst[k] = float(off.nan_to_num(1).clamp_max(1).mean())
-    divided, room = [False] * len(operations), _MOST_COMPONENTS
+    divided, taken = [False] * len(operations), 0
     for k in sorted(worst, key=lambda k: -worst[k]):
-        if worst[k] > _POOR and (size := _as_ratio(operations[k]).components) <= room:
-            divided[k], room = True, room - size
+        room = _MOST_IF_USELESS if worst[k] > _USELESS else _MOST_COMPONENTS
+        if worst[k] > _POOR and taken + (size := _as_ratio(operations[k]).components) <= room:
+            divided[k], taken = True, taken + size
     return divided
 
 

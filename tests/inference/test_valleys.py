@@ -10,6 +10,7 @@ from toy_likelihoods import independent_sets, intervals, toy
 from pdfscan.dual import concatenate
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.minimise import fit
 from pdfscan.inference.pool import Pool, make_pool
 from pdfscan.inference.prior_check import moved_by_priors
 from pdfscan.inference.profiles import profile
@@ -75,10 +76,53 @@ def test_the_end_is_the_first_crossing_of_the_global_profile(height, jump):
     )
 
 
+@dataclass
+class Detour(TwoValleys):
+    """The valley at b = 1 has its floor at a = 0.5 and is narrow, so it is the lowest only around there."""
+
+    def terms(self, state, _variant):
+        a, b, c = (state.parameters[k : k + 1] for k in range(3))
+        along = (a - b * 0.5) * (b * b * 20.0 + 10.0)
+        return [concatenate([along, b * (b - 1.0) * 60.0, c, b * self.height**0.5])], None
+
+
+@pytest.mark.parametrize(("height", "jump"), [(2, False), (14, True)])
+def test_a_valley_that_is_lowest_only_on_the_way_ends_the_scan_if_its_penalty_is_large(height, jump):
+    likelihood, observables = toy(None, lambda p: p[0:1])
+    likelihood = replace(likelihood, data=Detour(height))
+    floor = fit(likelihood, tensor([[0.5, 1, 0]]))
+    pool = Pool(zeros(1, 3), tensor([1.0]), floor.parameters, floor.value)
+    ends = intervals(Scanner(likelihood, zeros(1, 3), TIER2), observables, pool)[1]
+    a, b = np.linspace(0, 1.2, 1201)[:, None], np.linspace(-0.2, 1.2, 1401)
+    large, small = ((a - b / 2) * (20 * b**2 + 10)) ** 2 + (60 * b * (b - 1)) ** 2, height * b**2
+    lowest = (large + small).argmin(1)
+    sets = independent_sets(np.column_stack([large[np.arange(len(a)), lowest], small[lowest]]))
+    first = (TIER2.measure(independent_sets([5000, 10]), sets, POINTS) >= 100).numpy().argmax()
+    assert b[lowest[500]] > 0.9 > b[lowest[1000]]
+    assert float(ends.values[1]) == pytest.approx(a[first, 0], abs=2e-3) and bool(ends.jump[1]) == jump
+
+
 def test_without_the_pool_the_first_valley_is_followed():
     """So the test above does depend on the search."""
     scanner, observables, _ = setting(2)
     assert float(intervals(scanner, observables)[1].values[1]) == pytest.approx(1, abs=0.01)
+
+
+def test_the_errors_of_a_surrogate_do_not_move_an_end_that_the_penalty_sets():
+    """The surrogate has b off by 0.4%. That leaves chi2 as good as right, but would move the end by as much."""
+
+    class Coupled(TwoValleys):
+        def terms(self, state, _variant):
+            a, b, c = (state.parameters[k : k + 1] for k in range(3))
+            return [concatenate([a * 5.0, b - a * self.height, c, b])], None
+
+    likelihood, observables = toy(None, lambda p: p[0:1])
+    exact, surrogate = (replace(likelihood, data=Coupled(slope)) for slope in (5.0, 5.02))
+    expected, found = (
+        intervals(Scanner(exact, zeros(1, 3), TIER2, guide), observables)[1] for guide in (None, surrogate)
+    )
+    assert (expected.penalty > 30).all()
+    assert found.values[:, 0].tolist() == pytest.approx(expected.values[:, 0].tolist(), rel=3e-4)
 
 
 def test_a_contour_passes_through_the_lower_valley():

@@ -1,0 +1,67 @@
+"""The expansion, on which scans take their Newton steps, against the exact theory that it is made from."""
+
+import pytest
+import torch
+from support import SMALL, analyses_of, ends
+
+import pdfscan
+from pdfscan.inference.lagrange import Scanner
+from pdfscan.likelihood.tolerance import Tolerance
+from pdfscan.surrogate import expansion
+
+
+@pytest.fixture(scope="module")
+def surface(small_run):
+    return analyses_of(pdfscan.load(SMALL, small_run)).surface
+
+
+def test_it_is_right_at_points_that_it_was_not_made_for(surface):
+    model, minimum = surface.model, surface.minimum
+    found = expansion.expand(model, minimum.parameters, minimum.t0)
+    likelihood = found.likelihood(model, minimum.t0)
+    assert found.divided.tolist() == [0, 0, 1] and found.core.shape[1] < 2 * model.predictor.sizes[2] + 40
+    far = surface.pool.far
+    assert surface.pool.far_rise.median() > 50
+    assert (likelihood.chi2(far) - surface.final.chi2(far)).largest().max() < 0.5
+    assert not surface.guide_is_local
+
+
+def test_dividing_a_ratio_exactly_removes_its_error(surface, monkeypatch):
+    """Without a truncation, the ratio of NMC is all that a second-order polynomial gets wrong."""
+    model, minimum, far = surface.model, surface.minimum, surface.pool.far
+    monkeypatch.setattr(expansion, "_LINEAR", 1e-5)
+    errors = []
+    for poor in (1, 0):
+        monkeypatch.setattr(expansion, "_POOR", poor)
+        found = expansion.expand(model, minimum.parameters, minimum.t0, far)
+        assert found.divided.tolist() == [0, 0, not poor]
+        errors.append(
+            (found.likelihood(model, minimum.t0).chi2(far) - surface.final.chi2(far)).datasets[:, 2]
+        )
+    assert errors[1].abs().max() < 1e-4 and 1 < errors[0].abs().max()
+
+
+def test_scans_on_it_equal_those_on_the_exact_likelihood(small_run):
+    quick, exact = (
+        pdfscan.load(SMALL, small_run, {"lm_scan.likelihood": kind}).scan("d_over_u")
+        for kind in ("surrogate", "exact")
+    )
+    assert ends(quick) == pytest.approx(ends(exact), abs=5e-4 * (exact.upper.value - exact.lower.value))
+    for name, curve in exact.profile.datasets.items():
+        assert quick.profile.datasets[name] == pytest.approx(curve, abs=0.05)
+
+
+def test_a_tilt_is_the_difference_of_two_gradients(surface, monkeypatch):
+    """The reference is central differences of both chi2."""
+    monkeypatch.setattr(expansion, "_POOR", 1)
+    rough = expansion.expand(surface.model, surface.best, surface.minimum.t0)
+    rough = rough.likelihood(surface.model, surface.minimum.t0)
+    scanner = Scanner(surface.final, surface.best[None], Tolerance("fixed", 100, 90), rough)
+    point = surface.pool.far[surface.pool.far_rise.argmax()]
+    steps = 1e-5 * torch.eye(len(point), dtype=point.dtype)
+    above, below = (
+        surface.final.chi2(point + move).total - rough.chi2(point + move).total for move in (steps, -steps)
+    )
+    tilt = scanner.tilt(point[None], torch.zeros(1).long())[0]
+    assert tilt.abs().max() > 1e-2
+    assert tilt.tolist() == pytest.approx(((above - below) / 2e-5).tolist(), rel=1e-4, abs=1e-4)
