@@ -7,7 +7,7 @@ inside them, and a steep wall outside. Every term is a square, which the minimis
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -40,6 +40,14 @@ class DataTerm(Protocol):
         """For results: the total (row,) with the joint covariance, and each set's own chi2 (row, set)."""
 
 
+@runtime_checkable
+class TakesValues(Protocol):
+    """A ``DataTerm`` that compares predictions with data, and so can do that for other data too."""
+
+    def with_values(self, values: Tensor) -> DataTerm:
+        """The same errors and weights, with one variant for each row of central ``values`` (variant, point)."""
+
+
 @dataclass(frozen=True)
 class Terms:
     """A function as the minimiser takes it: sum(residuals^2) + sum(min(0, slack)^2) + offset.
@@ -63,22 +71,23 @@ class Likelihood:
     """chi2 as a function of the parameters of ``form``: that of the ``data``, the priors and the bounds.
 
     Every prior is ``prior_scale`` times as wide as the form's parameters state.
+    In pseudo-experiments each variant has its own ``centres`` (variant, par) of the priors.
     """
 
     form: Parametrisation
     data: DataTerm
     prior_scale: float = 1.0
+    centres: Tensor | None = None
 
-    def _prior_pulls(self, parameters: Dual) -> Dual:
+    def _prior_pulls(self, parameters: Dual, variant: Tensor | None) -> Dual:
         """(parameter - centre) / width, (row, par)."""
-        return (parameters - self.form.parameters.centre) * (
-            self.form.parameters.precision / self.prior_scale
-        )
+        centre = self.form.parameters.centre if self.centres is None else self.centres[variant]
+        return (parameters - centre) * (self.form.parameters.precision / self.prior_scale)
 
     def terms(self, point: Point, variant: Tensor | None = None) -> Terms:
         """chi2 at ``point`` term by term, with derivatives if its parameters carry them."""
         residuals, offset = self.data.terms(point, variant)
-        return Terms([*residuals, self._prior_pulls(point.parameters)], walls(point), offset)
+        return Terms([*residuals, self._prior_pulls(point.parameters, variant)], walls(point), offset)
 
     def points(self, variant: Tensor | None) -> Tensor:
         """The number of points of each set, (row or 1, set)."""
@@ -89,8 +98,9 @@ class Likelihood:
         parts = []
         for rows in torch.arange(len(parameters)).split(_ROWS_AT_ONCE):
             point = self.form.at(Dual(parameters[rows]))
-            data, sets = self.data.chi2(point, None if variant is None else variant[rows])
-            priors = self._prior_pulls(point.parameters).value.square().sum(1)
+            own = None if variant is None else variant[rows]
+            data, sets = self.data.chi2(point, own)
+            priors = self._prior_pulls(point.parameters, own).value.square().sum(1)
             bounds = (point.slack().value.clamp_max(0) / WALL_WIDTH).square().sum(1)
             parts.append(Chi2.of(data, priors, bounds, sets))
         return Chi2.concatenate(parts)

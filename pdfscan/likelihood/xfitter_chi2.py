@@ -11,6 +11,7 @@ bracket is quadratic in b, so its minimum takes one small linear solve for each 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import reduce
 from operator import add
 
@@ -34,6 +35,14 @@ def _variance(measurements: Sequence[Measurement], chosen: Sequence[np.ndarray])
     )
 
 
+def running_errors(measurement: Measurement, theory: np.ndarray) -> np.ndarray:
+    """The errors (point, source) that the formula gives a set where its predictions are ``theory`` (point,)."""
+    growth = np.where(
+        measurement.scaling == "constant", 1, np.sqrt(np.abs(theory / measurement.values))[:, None]
+    )
+    return np.where(measurement.shared == "", measurement.errors * growth, measurement.errors_at(theory))
+
+
 class XFitterBlock:
     """The module's formula for ``measurements`` taken together, with one nuisance parameter for each shared source."""
 
@@ -54,7 +63,7 @@ class XFitterBlock:
             for power in sorted({0.0, *np.concatenate(powers).tolist()})
         }
 
-    def terms(self, theory: Dual, weight: Tensor) -> tuple[list[Dual], Dual]:
+    def terms(self, theory: Dual, weight: Tensor, values: Tensor | None = None) -> tuple[list[Dual], Dual]:
         """The residuals of the points and of the nuisance parameters, and the logarithmic term (row, 1).
 
         ``theory`` is (row, point), and ``weight`` multiplies the terms of each point. With r = (D - T) / sqrt(v) and
@@ -64,6 +73,9 @@ class XFitterBlock:
         That b is computed without derivatives, as those of a matrix inverse would be costly. One Newton step in b
         follows, with derivatives. Its value is zero, but it carries the first derivatives of b. Since chi2 is
         stationary in b, those are enough to make its first and second derivatives exact.
+
+        ``values`` (row, point) are pseudo-data that take the place of D in D - T. The errors remain the same functions
+        of T, as they would if the experiment had restated them at those values.
         """
         ratio = theory / self._data
         growth = ratio * (1 - self._constant_share) + self._constant_share
@@ -75,7 +87,7 @@ class XFitterBlock:
         ]
         design = reduce(add, [own.value[:, :, None] * sources for own, sources in factors])
         inverse = torch.linalg.inv_ex(design.mT @ design + eye(design.shape[2])).inverse
-        residuals = scale * self._data - scale * theory
+        residuals = scale * (self._data if values is None else values) - scale * theory
         shifts = -(residuals.value[:, None] @ design @ inverse)[:, 0]
         for own, sources in factors:
             residuals = residuals + own * (shifts @ sources.T)
@@ -85,9 +97,9 @@ class XFitterBlock:
             residuals = residuals + own * (step @ sources.T)
         return [residuals, step + shifts], (growth.log() * weight).sum()
 
-    def chi2(self, theory: Tensor, weight: Tensor) -> Tensor:
+    def chi2(self, theory: Tensor, weight: Tensor, values: Tensor | None = None) -> Tensor:
         """The value (row,) of the formula, for the same arguments as ``terms``."""
-        residuals, logarithm = self.terms(Dual(theory), weight)
+        residuals, logarithm = self.terms(Dual(theory), weight, values)
         return torch.cat([part.value for part in residuals], 1).square().sum(1) + logarithm.value[:, 0]
 
 
@@ -109,14 +121,28 @@ class XFitterChi2:
         self._own = [XFitterBlock([one]) for one in covariance.measurements]
         self._weights = tensor(np.repeat(weights, predictor.sizes, 1))
         self.points = indices(predictor.sizes) * indices(weights > 0)
+        self._values: Tensor | None = None
+
+    def with_values(self, values: Tensor) -> "XFitterChi2":
+        other = copy(self)
+        other._values = values
+        return other
+
+    def _data(self, variant: Tensor | None, span: slice = slice(None)) -> Tensor | None:
+        return None if self._values is None else self._values[variant, span]
 
     def _weight(self, variant: Tensor | None) -> Tensor:
         return self._weights[0] if len(self._weights) == 1 else self._weights[variant]
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
-        return self._all.terms(self._predictor.predictions(state, variant), self._weight(variant))
+        return self._all.terms(
+            self._predictor.predictions(state, variant), self._weight(variant), self._data(variant)
+        )
 
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
         theory = self._predictor.predictions(state, variant).value
-        own = [block.chi2(theory[:, span], tensor(1.0)) for block, span in zip(self._own, self._spans)]
-        return self._all.chi2(theory, self._weight(variant)), torch.stack(own, 1)
+        own = [
+            block.chi2(theory[:, span], tensor(1.0), self._data(variant, span))
+            for block, span in zip(self._own, self._spans)
+        ]
+        return self._all.chi2(theory, self._weight(variant), self._data(variant)), torch.stack(own, 1)
