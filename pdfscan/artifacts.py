@@ -104,15 +104,15 @@ class Artifact:
         return next((f"made with {difference}" for difference in differences), "")
 
     @property
-    def snapshot(self) -> str:
-        """For a version of ``sample``: the entry of the cache that keeps its fit ready for use."""
-        return f"snapshots/{self.identity[:32]}.bin"
+    def snapshots(self) -> str:
+        """For a version of ``sample``: how the names begin of the cache's entries that keep its fit ready for use."""
+        return f"snapshots/{self.identity[:16]}"
 
     @property
     def uses(self) -> set[str]:
         """What it was made from: entries of the cache by their paths within it, and input files by absolute ones."""
         manifest = self.manifest
-        own = [self.snapshot] if manifest.get("stage") == "sample" else []
+        own = [self.snapshots] if manifest.get("stage") == "sample" else []
         return {*manifest.get("cache_entries", ()), *manifest.get("sources", ()), *own}
 
     def arrays(self, name: str) -> Arrays:

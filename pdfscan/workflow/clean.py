@@ -125,7 +125,8 @@ def _foreign_file(version: Artifact) -> str | None:
     """Why to spare a version that holds a file which pdfscan did not write."""
     if not version.manifest:
         return "its manifest is damaged, so its files cannot be told from yours"
-    own = {"manifest.json", *version.manifest["outputs"]}
+    of_figures = (f"{path.stem}.csv" for end in FIGURE_ENDINGS for path in version.folder.glob(f"*{end}"))
+    own = {"manifest.json", *version.manifest["outputs"], *of_figures}
     names = (path.relative_to(version.folder).as_posix() for path in _files(version.folder))
     foreign = (name for name in names if name not in own and not name.endswith(FIGURE_ENDINGS))
     return next((f"{name} was added to it" for name in foreign), None)
@@ -172,13 +173,14 @@ def _survey_cache(run: Run, others: dict[Path, set[str]], days: float, survey: S
     noted = {Run(folder).note for folder in [*others, run.folder]}
     for kind in _entries(cache_folder().resolve()):
         for path in _entries(kind) if kind.name != "data" else ():
-            name = f"{kind.name}/{path.name}"
-            if not _ENTRY.fullmatch(path.name) or name in used or name in noted:
+            # A fit claims all its snapshots at once, by the first half of their names.
+            names = {f"{kind.name}/{path.name}", f"{kind.name}/{path.name[:16]}"}
+            if not _ENTRY.fullmatch(path.name) or names & used or names & noted:
                 continue
             try:
                 # A file that is being written looks like one that was left unfinished, so those get a day at least.
                 idle = _days_idle(path) >= (max(days, 1) if path.name.startswith(".") else days)
-                if (idle or name in obsolete) and path.is_file() and path.stat().st_uid == os.getuid():
+                if (idle or names & obsolete) and path.is_file() and path.stat().st_uid == os.getuid():
                     survey.add(CACHE_ENTRIES, path)
             except FileNotFoundError:  # Another process has just finished or removed it.
                 continue

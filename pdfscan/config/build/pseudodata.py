@@ -1,6 +1,5 @@
 """Make pseudo-data: predictions that get the errors of a real or a projected measurement, and random noise."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +9,10 @@ from pdfscan.config.dataset import TheoryError
 from pdfscan.config.pseudodata import Pseudodata
 from pdfscan.data.measurement import Measurement, from_sources
 from pdfscan.errors import InputError
+from pdfscan.likelihood.noise import noise
 from pdfscan.theory.process import known_widths
 
 _FB_PER_PB = 1000
-
-
-def _normals(seed: int, name: str, count: int) -> np.ndarray:
-    """Standard normal numbers (count,) that depend only on ``seed`` and ``name``.
-
-    Data sets that share a source of error thus draw the same shift for it, whatever other sets the fit has.
-    """
-    return np.random.default_rng([seed, zlib.crc32(name.encode())]).standard_normal(count)
 
 
 def with_known_errors(data: Measurement, theory: np.ndarray) -> Measurement:
@@ -59,23 +51,6 @@ def _projected(settings: Pseudodata, theory: np.ndarray, widths: np.ndarray) -> 
     return from_sources(theory, sources, {})
 
 
-def _noise(name: str, seed: int, data: Measurement) -> np.ndarray:
-    """One Gaussian draw (point,) with the covariance of the data set ``name``.
-
-    The uncorrelated errors and any covariance matrix belong to this set alone, and are drawn together. Each
-    correlated source then shifts all points by one random number, which is the same in every set that shares it.
-    """
-    variance = (data.errors[:, data.shared == ""] ** 2).sum(1)
-    normals = _normals(seed, f"set/{name}", len(data))
-    if data.covariance is None:
-        noise = np.sqrt(variance) * normals
-    else:
-        sizes, directions = np.linalg.eigh(np.diag(variance) + data.covariance)
-        noise = directions @ (np.sqrt(np.maximum(sizes, 0)) * normals)
-    shifts = np.array([_normals(seed, source, 1)[0] if source else 0.0 for source in data.shared])
-    return noise + data.errors @ shifts
-
-
 def pseudodata(
     name: str,
     settings: Pseudodata,
@@ -97,7 +72,7 @@ def pseudodata(
         data = real.with_values(theory)
     if not settings.fluctuate:
         return data
-    values = theory + _noise(name, settings.seed, data)
+    values = theory + noise(name, data, [settings.seed], 1)[0]
     # Multiplicative and Poisson errors are restated at the new values, as an experiment would publish them. The
     # others keep their expected size: smaller errors on points that fluctuate down would bias the fit downwards.
     return replace(data, values=values, errors=data.errors_at(values))
