@@ -12,8 +12,8 @@ import numpy as np
 
 from pdfscan.report import labels
 
-#: The symbol and the unit of each known variable, by a regular expression for its column. Of two variables with
-#: equally many values, the earlier runs along the axis.
+#: The symbol and the unit of each known variable, by a regular expression for its column. Of two variables, the
+#: earlier is the customary one to draw against.
 _KNOWN = {
     r"pt_?t|pt_top": ("p_T^t", "GeV"),
     r"pt(_\w+)?|et": ("p_T", "GeV"),
@@ -36,8 +36,8 @@ _MOST_PANELS, _POINTS_IN_A_RANGE, _MOST_RANGES = 42, 25, 12
 _MOST_SPECTRA, _LEAST_POINTS = 3, 4
 #: Tables put the nominal mass of a boson in their column of masses, to within this many GeV.
 _BOSONS, _ON_SHELL = {"W": 80.4, "Z": 91.19}, 0.1
-#: DIS is customarily drawn against x, so Q2 runs along the axis only if it has this many times more values.
-_PREFER_X = 1.5
+#: The customary variable, such as x or pT, runs along the axis unless the other has this many times more values.
+_PREFERRED = 1.5
 #: Every collider with more than this energy in GeV collides protons with protons.
 _LHC = 2000
 
@@ -163,9 +163,9 @@ def _with_charges(
 
 def arrange(columns: Mapping[str, np.ndarray], rows: list[int], values: np.ndarray) -> Panels:
     """The panels of a set with the kinematic ``columns``. Without any, its bins are numbered by their ``rows``."""
-    found = sorted(
-        variables(columns)[:2], key=lambda one: -one.distinct * (_PREFER_X if one.name == "x" else 1)
-    )
+    found = variables(columns)[:2]
+    if len(found) > 1 and found[1].distinct > _PREFERRED * found[0].distinct:
+        found.reverse()
     along = (
         found[0]
         if found

@@ -16,6 +16,7 @@ PROBE = """<script>addEventListener("load", () => { document.title = JSON.string
   broken: [...document.querySelectorAll("nav a")].filter(a => !document.querySelector(a.hash)).length,
   outside: performance.getEntriesByType("resource").length,
   overflow: document.documentElement.scrollWidth - innerWidth,
+  sections: [...document.querySelectorAll("h2")].map(heading => heading.id),
   scripts: document.scripts.length,
   scans: [...document.querySelectorAll("#scans tr")].map(row => row.cells[0].textContent),
   text: document.body.innerText,
@@ -48,8 +49,10 @@ def test_the_page_is_complete_and_self_contained(default_run, tmp_path):
     assert len(page["images"]) >= 14 and min(page["images"]) > 300
     assert (page["broken"], page["outside"]) == (0, 0) and page["overflow"] <= 0
     assert page["scans"][1:] == ["gluon", "strange", "d_over_u", "rs"]
+    assert page["sections"][:3] == ["lm-scan", "hessian", "sample"] and page["sections"][-1] == "stages"
     for words in (
-        "Delta chi2 + P = 100, 90% CL",
+        "P = 100, 90% CL",
+        "CMS jets 8 TeV",
         "S-ACOT-chi",
         f"{summary(default_run, 'sample')['best_fit']['chi2']:.1f}",
         "default_meta",
