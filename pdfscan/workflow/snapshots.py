@@ -152,8 +152,8 @@ def _load(path: Path) -> Any:
                 return slice(*ends)
             case ["dict", *pairs]:
                 return {read(key): read(item) for key, item in pairs}
-            case ["partial", *parts]:
-                return partial(*map(read, parts))
+            case ["partial", function, *arguments]:
+                return partial(read(function), *map(read, arguments))
             case ["method", ["object", number], name]:
                 return MethodType(vars(type(objects[number]))[name], objects[number])
             case ["object", number]:
