@@ -38,7 +38,7 @@ def test_dividing_a_ratio_exactly_removes_its_error(surface, monkeypatch):
         errors.append(
             (found.likelihood(model, minimum.t0).chi2(far) - surface.final.chi2(far)).datasets[:, 2]
         )
-    assert errors[1].abs().max() < 1e-4 and 1 < errors[0].abs().max()
+    assert errors[1].abs().max() < 1e-4 and errors[0].abs().max() > 1
 
 
 def test_scans_on_it_equal_those_on_the_exact_likelihood(small_run):
