@@ -12,17 +12,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from random_observables import random_formulas
 from torch import Tensor
 
 import pdfscan
-from pdfscan.config.build.analyses import Analyses
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.rays import OK, SOFT, STATUSES, Ends, Rays
 from pdfscan.inference.valleys import follow_lowest_valleys
-from pdfscan.qcd.flavours import SIX
 from pdfscan.tensors import indices, tensor
-from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Observables
 from pdfscan.workflow.machine import Machine
 
@@ -32,21 +30,6 @@ STARTS, AT_ONCE = 30, 25
 HOPELESS = 40
 #: An end is scanned again if a fit at its X is lower by this in chi2, as in a scan with a tolerance of 100.
 LOWER = 0.1
-
-
-def random_formulas(analyses: Analyses, count: int, random: np.random.Generator) -> dict[str, Formula]:
-    """PDFs and ratios in turn, at Q0 or 100 GeV, with x even in its logarithm or in itself."""
-    formulas = {}
-    for k in range(count):
-        q = float(random.choice([analyses.surface.model.evolution.qcd.q0, 100]))
-        places = [
-            (str(random.choice(SIX)), float(f"{random.choice([3e-5 * 23000**u, 0.01 + 0.69 * u]):.3g}"))
-            for u in random.random(1 + k % 2)
-        ]
-        parts = tuple(analyses.surface.model.density(name, q, x) for name, x in places)
-        label = " / ".join(f"{name}({x:g}, {q:g})" for name, x in places)
-        formulas[label] = Call("/", parts) if k % 2 else parts[0]
-    return formulas
 
 
 def lowest_other_valley(

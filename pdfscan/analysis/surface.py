@@ -20,6 +20,7 @@ from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
 from pdfscan.pdfsets.pdfset import uncertainty
+from pdfscan.surrogate.expansion import Expansion, expand
 from pdfscan.surrogate.trained import Surrogate
 from pdfscan.tensors import array
 from pdfscan.theory.observables import Observables
@@ -39,7 +40,8 @@ class Surface:
 
     ``minimum`` is None if chi2 is known only through a surrogate of an outside program. ``weights`` multiply the
     chi2 of data sets, and the minimum is then found anew. ``hessian_step`` is the rise of chi2 over which the
-    Hessian's finite differences are taken.
+    Hessian's finite differences are taken. A surface without a surrogate that ``expands`` makes the theory's expansion
+    when a scan first needs it, and is then as quick as one with a surrogate.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Surface:
         surrogate: Surrogate | None = None,
         weights: Mapping[str, float] | None = None,
         hessian_step: float = 10.0,
+        expands: bool = False,
     ) -> None:
         self.model, self.form, self.minimum, self.surrogate = model, model.form, minimum, surrogate
         self.names = list(surrogate.points) if surrogate else model.names
@@ -58,7 +61,7 @@ class Surface:
         self.weights = model.weights(self.names, weights)
         if not self.weights.any():
             raise InputError("lm_scan.weights: every data set is removed")
-        self._reweighted, self._hessian_step = bool(weights), hessian_step
+        self._reweighted, self._hessian_step, self._expands = bool(weights), hessian_step, expands
         self._eigenvectors: dict[Tolerance, Eigenvectors] = {}
         self._scanners: dict[Tolerance, Scanner] = {}
 
@@ -74,13 +77,19 @@ class Surface:
         assert self.minimum is not None
         return self.model.likelihood(self.minimum.t0, weights)
 
+    @cached_property
+    def _expansion(self) -> Expansion | None:
+        if self.surrogate is not None:
+            return self.surrogate.expansion
+        if not self._expands or (minimum := self.minimum) is None:
+            return None
+        return expand(self.model, minimum.parameters, minimum.t0, minimum.pool.far)
+
     def guide_for(self, weights: np.ndarray) -> Likelihood | None:
         """The surrogate that takes the Newton steps of scans for the exact likelihood, if both exist."""
-        if self.surrogate is None or not self.checked:
-            return None
-        if expansion := self.surrogate.expansion:
-            return expansion.likelihood(self.model, self.surrogate.t0, weights)
-        return self.surrogate.likelihood(self.model, weights)
+        if self._expansion and self.minimum:
+            return self._expansion.likelihood(self.model, self.minimum.t0, weights)
+        return self.surrogate.likelihood(self.model, weights) if self.surrogate and self.checked else None
 
     @cached_property
     def final(self) -> Likelihood:
@@ -88,7 +97,7 @@ class Surface:
 
     @cached_property
     def guide(self) -> Likelihood | None:
-        return self.guide_for(self.weights) if self.surrogate and self.surrogate.expansion else self.learned
+        return self.guide_for(self.weights) if self._expansion else self.learned
 
     @cached_property
     def learned(self) -> Likelihood | None:
@@ -176,13 +185,13 @@ class Surface:
 
     @cached_property
     def hessian_matrix(self) -> Tensor:
-        """H (par, par) by finite differences, which the trained networks take if there are any.
+        """H (par, par) by finite differences, which the trained networks or the expansion take if there are any.
 
         A surrogate that was trained on replicas of LHAPDF sets has not seen the surroundings of this fit, so it is
         no guide to the curvature here.
         """
-        learned = self.learned if self.surrogate and self.surrogate.region else None
-        return finite_difference_matrix(learned or self.final, self.best, self._hessian_step)
+        guide = self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
+        return finite_difference_matrix(guide or self.final, self.best, self._hessian_step)
 
     def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
         """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola."""

@@ -34,7 +34,7 @@ _SLOW = 3.0
 
 @dataclass(frozen=True)
 class BoundedStep:
-    """The ``step`` (row, par), and the bounds (row, bound) that were taken as ``active`` for it.
+    """The ``step`` (row, par), the bounds (row, bound) that were taken as ``active``, and the ``slack`` it leaves.
 
     ``root`` (row, par, par) is the Cholesky factor of the matrix that was solved. ``settled`` (row,) says whether
     the step violates exactly the active bounds, so that it is the minimum of the model.
@@ -42,6 +42,7 @@ class BoundedStep:
 
     step: Tensor
     active: Tensor
+    slack: Tensor
     root: Tensor
     settled: Tensor
 
@@ -124,9 +125,9 @@ def bounded_step(
         violated = predicted < 0
         settled = (violated == active).all(1)
         if sweep == 0:
-            found = BoundedStep(step, active.clone(), root, settled)
+            found = BoundedStep(step, active.clone(), predicted, root, settled)
         else:
-            found.step[rows], found.active[rows] = step, active
+            found.step[rows], found.active[rows], found.slack[rows] = step, active, predicted
             found.root[rows], found.settled[rows] = root, settled
         if not len(going := (~settled).nonzero()[:, 0]):
             break

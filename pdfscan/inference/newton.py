@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual, concatenate, go_back
-from pdfscan.inference.active_set import bounded_step, solve, times
+from pdfscan.inference.active_set import BoundedStep, bounded_step, solve, times
 from pdfscan.likelihood.total import Terms
 
 #: Maps parameters (row, par), and the positions (row,) of those rows in the whole batch, to the terms of f.
@@ -96,6 +96,8 @@ class _Proposal:
     promise: Tensor
     stiffness: Tensor
     longest: Tensor
+    #: How far p moves the residuals and the slack to first order, (row, residual) and (row, bound).
+    moves: tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -132,19 +134,20 @@ def _linearise(terms: Terms, damping: Tensor) -> _Linearised:
     return _Linearised(_evaluate(terms)[0], residuals, terms.slack, offsets, gradient, gauss_newton)
 
 
-def _second_derivatives(here: _Linearised, step: Tensor, active: Tensor) -> Tensor:
+def _second_derivatives(here: _Linearised, first: BoundedStep) -> Tensor:
     """What the Gauss-Newton matrix lacks (row, par, par): sum_i w_i d2r_i/da2, and the like for bounds and offset.
 
-    In the exact Hessian the weight w_i is the residual itself. We take the residual that the Gauss-Newton ``step``
-    is expected to leave, as sequential quadratic programming weights constraints by their new multipliers. The
-    two agree at the minimum. Away from it, a stretched spring or a violated bound has a huge residual that the
-    step will remove, and its curvature would swamp that of the data.
+    In the exact Hessian the weight w_i is the residual itself. We take the residual that the ``first`` step, that of
+    Gauss-Newton, is expected to leave, as sequential quadratic programming weights constraints by their new
+    multipliers. The two agree at the minimum. Away from it, a stretched spring or a violated bound has a huge residual
+    that the step will remove, and its curvature would swamp that of the data.
     """
-    step = step * (_LONGEST_STEP / step.abs().amax(1, keepdim=True)).clamp_max(1)
-    residuals, slack = (one.value + times(one.slope.mT, step) for one in (here.residuals, here.slack))
+    share = (_LONGEST_STEP / first.step.abs().amax(1, keepdim=True)).clamp_max(1)
+    residuals = here.residuals.value + times(here.residuals.slope.mT, share * first.step)
+    slack = torch.lerp(here.slack.value, first.slack, share)
     # The offset is not squared, so half its Hessian enters whatever its value.
     halves = [torch.full_like(offset.value, 0.5) for offset in here.offsets]
-    weights = [residuals, slack.clamp_max(0) * active, *halves]
+    weights = [residuals, slack.clamp_max(0) * first.active, *halves]
     return go_back([here.residuals, here.slack, *here.offsets], weights)[1]
 
 
@@ -152,16 +155,17 @@ def _propose(here: _Linearised) -> _Proposal:
     """A Gauss-Newton step, which gives the weights of the second derivatives, and then the Newton step."""
     gauss_newton = here.gauss_newton
     first = bounded_step(gauss_newton, gauss_newton, here.gradient, here.slack, here.slack.value < 0)
-    hessian = gauss_newton + _second_derivatives(here, first.step, first.active)
+    hessian = gauss_newton + _second_derivatives(here, first)
     full = bounded_step(hessian, gauss_newton, here.gradient, here.slack, first.active)
     promise = times(full.root.mT, full.step).square().sum(1)
     stiffness = promise / full.step.square().sum(1).clamp_min(_TINY)
     longest = (_LONGEST_STEP / full.step.abs().amax(1)).clamp_max(1)
-    return _Proposal(full.step, full.active, full.root, full.settled, promise, stiffness, longest)
+    moves = times(here.residuals.slope.mT, full.step), full.slack - here.slack.value
+    return _Proposal(full.step, full.active, full.root, full.settled, promise, stiffness, longest, moves)
 
 
 def _correction(
-    here: _Linearised, proposal: _Proposal, rows: Tensor, straight: Tensor, residuals: Tensor, slack: Tensor
+    here: _Linearised, proposal: _Proposal, rows: Tensor, share: Tensor, residuals: Tensor, slack: Tensor
 ) -> Tensor:
     """What to subtract (row, par) from a trial of ``rows``, at which ``residuals`` and ``slack`` were found.
 
@@ -171,10 +175,13 @@ def _correction(
     """
     # A slice avoids copying the Jacobian when all rows go on.
     own = slice(None) if len(rows) == len(proposal.step) else rows
-    jacobian, normals = here.residuals.slope[own], here.slack.slope[own]
-    force = times(jacobian, residuals - here.residuals.value[own] - times(jacobian.mT, straight))
-    missed = slack - here.slack.value[own] - times(normals.mT, straight)
-    force += times(normals, proposal.active[own] * missed)
+    missed = residuals - here.residuals.value[own] - share[:, None] * proposal.moves[0][own]
+    force = times(here.residuals.slope[own], missed)
+    row, bound = proposal.active[own].nonzero().T
+    if len(row):
+        at = rows[row]
+        missed = slack[row, bound] - here.slack.value[at, bound] - share[row] * proposal.moves[1][at, bound]
+        force.index_add_(0, row, here.slack.slope[at, :, bound] * missed[:, None])
     return solve(proposal.root[own], force).nan_to_num(0, 0, 0)
 
 
@@ -199,8 +206,7 @@ def _line_search(
             # The correction is quadratic in the length of the step.
             correction *= (fraction / _TRIALS[attempt - 1][0]) ** 2
         share = fraction * proposal.longest[trying]
-        straight = share[:, None] * step[trying]
-        trial = parameters[trying] + straight + correction[trying]
+        trial = parameters[trying] + share[:, None] * step[trying] + correction[trying]
         found, residuals, slack = _evaluate(objective(Dual(trial), rows[trying]))
         lower = found < best[trying]
         improved = trying[lower]
@@ -213,9 +219,7 @@ def _line_search(
         if attempt == len(_TRIALS) - 1 or not poor.any():
             break
         trying = trying[poor]
-        correction[trying] -= _correction(
-            here, proposal, trying, straight[poor], residuals[poor], slack[poor]
-        )
+        correction[trying] -= _correction(here, proposal, trying, share[poor], residuals[poor], slack[poor])
         allowed = _LONGEST_CORRECTION * proposal.longest * step.norm(dim=1)
         correction *= (allowed / correction.norm(dim=1)).nan_to_num(1).clamp_max(1)[:, None]
     return _Search(moved, best, taken, small, stalled)
