@@ -24,13 +24,18 @@ from pdfscan.tensors import array, indices, threads_for, zeros
 _NEGLIGIBLE = 1e-4
 #: The map of each valley is fitted to so many chains.
 _TUNING_CHAINS = 32
-#: The shares of the warm-up. After each but the last, the maps are fitted anew to the second part of its samples.
-_WINDOWS, _UNSETTLED = (0.08, 0.08, 0.12, 0.2, 0.42, 0.1), 0.25
-#: The leapfrog step starts at the first value, and is tuned so that the second share of trajectories is accepted. It
-#: stays below the third, a quarter of the step that is unstable in a unit Gaussian, to allow for steeper tails.
-#: That share is high since the tails are several times stiffer than the bulk. With 0.8, the step of the global fit
-#: is twice as long, and chains stick in a tail for hundreds of draws.
-_FIRST_STEP, _ACCEPTANCE, _LONGEST_STEP = 0.1, 0.93, 0.5
+#: The shares of the warm-up. After each but the last, the maps are fitted anew to the samples so far, without the
+#: given share of the earliest.
+_WINDOWS, _UNSETTLED = (0.06, 0.08, 0.14, 0.24, 0.4, 0.08), 0.3
+#: While the maps are learned, the temperature is this much higher, so that the samples reach into the tails.
+_HEATING = 1.15
+#: The leapfrog step starts at the first value. It stays below the second, a quarter of the step that is unstable in
+#: a unit Gaussian, to allow for steeper tails.
+_FIRST_STEP, _LONGEST_STEP = 0.1, 0.5
+#: It is tuned so that these shares of the trajectories are accepted: while the maps are learned, and in the end. The
+#: latter is high since the tails are several times stiffer than the bulk. With 0.8 the step of the global fit is
+#: twice as long, and chains stick in a tail for hundreds of draws.
+_EARLY_ACCEPTANCE, _ACCEPTANCE = 0.8, 0.93
 #: Chains are checked after every so many draws. The first ones, in which they settle among the valleys, are discarded.
 _DRAWS_AT_ONCE, _DISCARDED = 50, 10
 #: A batch of chains stops once R-hat - 1 is below this share of what is allowed. The final test, which also compares
@@ -100,6 +105,19 @@ def _first_transport(likelihood: Likelihood, minima: Tensor, temperature: float)
     return Transport.linear(minima[kept], curvature[kept])
 
 
+def _window(
+    chains: Chains, start: Position, step: float, length: float, goal: float
+) -> tuple[list[Position], float]:
+    """The positions after each of about ``length`` trajectories, and the step at which ``goal`` of them pass."""
+    positions = [start]
+    for done in range(math.ceil(length)):
+        position, accepted = chains.trajectory(positions[-1], step)
+        positions.append(position)
+        # The changes shrink, so that the step settles.
+        step = min(step * math.exp(3 * (accepted - goal) / (1 + done) ** 0.5), _LONGEST_STEP)
+    return positions[1:], step
+
+
 def tuned_sampler(
     exact: Likelihood,
     guide: Likelihood | None,
@@ -113,22 +131,16 @@ def tuned_sampler(
     It is tuned on ``guide``, if there is one, over ``warmup`` trajectories in which each chain keeps to its valley.
     """
     transport = _first_transport(exact, minima, temperature)
-    chains, (valleys, size) = (
-        Chains(exact, guide or exact, temperature, transport, generator),
-        transport.minima.shape,
-    )
-    valley, step = torch.arange(valleys).repeat_interleave(_TUNING_CHAINS), _FIRST_STEP
-    position = chains.at(valley, zeros(len(valley), size))
-    for window, share in enumerate(_WINDOWS, 1):
-        visited = []
-        for done in range(math.ceil(share * warmup)):
-            position, accepted = chains.trajectory(position, step)
-            # The changes shrink within a window, so that the step settles.
-            step = min(step * math.exp(3 * (accepted - _ACCEPTANCE) / (1 + done) ** 0.5), _LONGEST_STEP)
-            visited.append(position.parameters)
-        if window < len(_WINDOWS):
-            settled = torch.stack(visited[int(_UNSETTLED * len(visited)) :], 1)
-            transport, z = transport.refitted(settled.view(valleys, -1, size))
-            chains = replace(chains, transport=transport)
-            position = chains.at(valley, z.view(settled.shape)[:, -1])
-    return Sampler(chains, step, position)
+    chains = Chains(exact, guide or exact, _HEATING * temperature, transport, generator)
+    valleys, size = transport.minima.shape
+    valley, step, visited = torch.arange(valleys).repeat_interleave(_TUNING_CHAINS), _FIRST_STEP, []
+    z = zeros(len(valley), size)
+    for share in _WINDOWS[:-1]:
+        positions, step = _window(chains, chains.at(valley, z), step, share * warmup, _EARLY_ACCEPTANCE)
+        visited += [one.parameters for one in positions]
+        settled = torch.stack(visited[int(_UNSETTLED * len(visited)) :], 1)
+        transport, z = transport.refitted(settled.view(valleys, -1, size))
+        chains, z = replace(chains, transport=transport), z.view(settled.shape)[:, -1]
+    chains = replace(chains, temperature=temperature)
+    positions, step = _window(chains, chains.at(valley, z), step, _WINDOWS[-1] * warmup, _ACCEPTANCE)
+    return Sampler(chains, step, positions[-1])

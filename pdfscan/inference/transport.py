@@ -11,8 +11,8 @@ It is therefore one to one, and its Jacobian is the constant product of the s_n.
 cannot change the distribution that it samples.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations_with_replacement
 
 import torch
@@ -20,9 +20,10 @@ from torch import Tensor
 
 from pdfscan.tensors import eye, indices, zeros
 
-#: Only soft directions reach far enough for the ridge to bend. So many of the softest enter the polynomial's quadratic
-#: terms, and so many its cubic ones.
-_QUADRATIC, _CUBIC = 18, 9
+#: Only soft directions reach far enough for the ridge to bend. The k softest enter the polynomial's quadratic terms,
+#: and half as many its cubic ones. k is at most the first number, and k^2 at most the samples over the second. With
+#: more terms the map fits the noise, takes the ridge for thinner than it is, and the next samples are worse still.
+_MOST_CURVED, _SAMPLES_PER_SQUARE = 18, 16
 #: The first regression has this added to the diagonal of its normal equations, which may be singular. So many more
 #: follow, which remove the coefficients that are only noise.
 _DAMPING, _SHRINKINGS = 0.03, 4
@@ -32,13 +33,12 @@ _CORRELATED = 2.0
 _THINNEST = 1e-9
 
 
-@cache
-def _terms(size: int) -> list[tuple[int, ...]]:
-    """Each term of the polynomial as three ascending positions in (1, z), whose product it is; 1 and z come first."""
+def _terms(size: int, curved: int) -> Tensor:
+    """Each term (3, term) as the three ascending positions in (1, z) whose product it is. 1 and z come first."""
     linear = [(0, 0, n) for n in range(size + 1)]
-    pairs = combinations_with_replacement(range(1, min(_QUADRATIC, size) + 1), 2)
-    triples = combinations_with_replacement(range(1, min(_CUBIC, size) + 1), 3)
-    return [*linear, *((0, *pair) for pair in pairs), *triples]
+    pairs = combinations_with_replacement(range(1, min(curved, size) + 1), 2)
+    triples = combinations_with_replacement(range(1, min(curved // 2, size) + 1), 3)
+    return indices([*linear, *((0, *pair) for pair in pairs), *triples]).T
 
 
 def _factors(z: Tensor, terms: Tensor) -> Tensor:
@@ -106,13 +106,15 @@ class Transport:
     def linear(minima: Tensor, curvature: Tensor) -> "Transport":
         """The maps for Gaussians around ``minima``, whose inverse covariances are ``curvature`` (valley, par, par)."""
         values, axes = torch.linalg.eigh(curvature)
-        widths, terms = values.abs().rsqrt(), indices(_terms(minima.shape[1])[: 1 + minima.shape[1]]).T
+        widths, terms = values.abs().rsqrt(), _terms(minima.shape[1], 0)
         coefficients = torch.cat([minima[:, None], widths[:, :, None] * axes.mT], 1)
         return Transport(minima, axes, terms, coefficients, widths.log().sum(1))
 
     def refitted(self, samples: Tensor) -> tuple["Transport", Tensor]:
         """The maps for ``samples`` (valley, row, par), and the z of those samples in them."""
-        terms = indices(_terms(samples.shape[2])).T
+        terms = _terms(
+            samples.shape[2], min(_MOST_CURVED, math.isqrt(samples.shape[1] // _SAMPLES_PER_SQUARE))
+        )
         coefficients, log_jacobian, z = map(
             torch.stack, zip(*(_fitted(own, axes, terms) for own, axes in zip(samples, self.axes)))
         )
