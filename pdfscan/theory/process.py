@@ -297,8 +297,11 @@ class Process(Term, metaclass=_ShortHelp):
         own = [one for one in self.k_factors if one.order == "nnlo"]
         return own[0] if own and self._stops_at_nlo(order) else None
 
-    def default_scale_group(self) -> str:
+    def scale_group_name(self) -> str:
         """The kind of process, which shares its renormalisation scale in the scale errors."""
+        return self.scale_group or self.default_scale_group()
+
+    def default_scale_group(self) -> str:
         return self.default_name()
 
     @staticmethod

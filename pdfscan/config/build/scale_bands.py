@@ -41,7 +41,7 @@ def _add_datasets(found: SevenPointValues, config: Config, pdf: OnePdf, state: S
         except InputError as error:
             found.notes.append(f"No scale band for {error}")
             continue
-        if not any(process.vary_scales for process, _ in theory.processes):
+        if not any(theory.scale_groups):
             continue
         values = theory.values(table_rows(theory))
         for key, (linear, quadratic) in theory.operation.factors.items():

@@ -4,17 +4,18 @@ The shifts are computed once, for one PDF, and are additive. So the matrix stays
 t0, the definition of chi2 or the theory parameters do. ``theory/scales.py`` has the prescription.
 """
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
 
 from pdfscan.config import Config
-from pdfscan.config.build.datasets import Selected, build_theories
+from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.theory_tables import BuiltTheory, TableBuilder
 from pdfscan.data.measurement import Source
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, naming
+from pdfscan.model import FitModel
 from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import Mixture
 from pdfscan.qcd import xgrid
@@ -49,26 +50,24 @@ def table_rows(theory: BuiltTheory) -> np.ndarray:
 def _sources(theory: BuiltTheory) -> list[Source]:
     """A ratio of two kinds of process gets the errors of each kind, from varying that kind alone."""
     rows = table_rows(theory)
-    names = [
-        (one.scale_group or one.default_scale_group()) if one.vary_scales else ""
-        for one, _ in theory.processes
-    ]
-    groups = np.repeat(names, [size for _, size in theory.processes])
-    by_kind = {name: theory.values(np.where(groups == name, rows, rows[0])) for name in names if name}
+    groups = theory.scale_groups
+    names = filter(None, dict.fromkeys(groups.tolist()))
+    by_kind = {name: theory.values(np.where(groups == name, rows, rows[0])) for name in names}
     return [
         Source(f"scales.{name}", f"scales/{name}", False, shifts, scaling="constant")
         for name, shifts in (seven_point_sources(theory.values(rows), by_kind) if by_kind else {}).items()
     ]
 
 
-def scale_sources(
-    config: Config, selected: Mapping[str, Selected | None], pdf: OnePdf
-) -> dict[str, list[Source]]:
-    """The scale errors of the ``selected`` data sets, for the ``pdf`` of ``seven_copies``."""
+def with_scale_errors(config: Config, model: FitModel, pdf: OnePdf) -> FitModel:
+    """``model`` with the scale errors of all its data sets, for the ``pdf`` of ``seven_copies``."""
+    datasets = {}
     with naming("likelihood.theory_errors"):
-        theories = build_theories(config, selected, pdf)
-        for name, theory in theories.items():
+        for name, theory in build_theories(config, read_datasets(config), pdf).items():
             if theory.table.missing.any():
                 cause = theory.name_missing(TableBuilder(config, pdf).lowest_scale)
                 raise InputError(f"datasets.{name}: {cause}; cut them")
-        return {name: _sources(theory) for name, theory in theories.items()}
+            data = model.datasets[name].measurement
+            data = data.with_sources([*data.sources, *_sources(theory)])
+            datasets[name] = replace(model.datasets[name], measurement=data)
+    return replace(model, datasets=datasets)

@@ -68,12 +68,13 @@ class Rows:
 
 @dataclass(frozen=True)
 class BuiltTheory(FoldedTheory):
-    """With the ``processes`` that the table's rows come from, each with its number of rows.
+    """A theory with what scale variations need to know about it.
 
-    ``kept`` (point,) has the position of each point among the rows before any cuts.
+    ``scale_groups`` (row,) names the kind of process of each row of a table at the seven points, and is empty for
+    any other row. ``kept`` (point,) has the position of each point among the data's rows before any cuts.
     """
 
-    processes: Sequence[tuple[Process, int]]
+    scale_groups: np.ndarray
     kept: np.ndarray
 
     def values(self, rows: np.ndarray) -> np.ndarray:
@@ -124,12 +125,10 @@ class TableBuilder:
                 raise InputError("this process takes its kinematics from data, so it needs a data set")
             rows = Rows.whole(len(self._all_widths(term, Rows.whole(0))))
         tables, combination, widths = self._node(term, rows)
-        table, processes = (
-            FkTable.concatenate([own for _, own in tables]),
-            [(one, len(own)) for one, own in tables],
-        )
+        table = FkTable.concatenate([own for _, own in tables])
+        groups = np.concatenate([np.full(len(own), self._scale_group(process)) for process, own in tables])
         operation, kept = Operation(len(table), combination.steps()), np.flatnonzero(rows.keep)
-        built = BuiltTheory(table, operation, widths, combination, processes, kept)
+        built = BuiltTheory(table, operation, widths, combination, groups, kept)
         if not isinstance(self.basis, OnePdf) and self._factors != CENTRAL and table.missing.any():
             raise InputError(f"{built.name_missing(self.lowest_scale)}; cut them, or raise the scale")
         return built
@@ -147,6 +146,9 @@ class TableBuilder:
     def lowest_scale(self) -> float:
         """The limit in GeV for a lowered scale."""
         return min(self.basis.qcd.q_min, LOWEST_SCALE if self._backwards else np.inf)
+
+    def _scale_group(self, process: Process) -> str:
+        return process.scale_group_name() if isinstance(self.basis, OnePdf) and process.vary_scales else ""
 
     def _variation(self, process: Process) -> Variation | None:
         """The scales that the tables of ``process`` are for, or None for its own."""
