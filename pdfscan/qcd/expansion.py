@@ -46,19 +46,20 @@ def _tables() -> dict[str, np.ndarray]:
 class _Kernel:
     """A matrix of splitting or matching functions on the x grid, stored by its few distinct entries.
 
-    ``same`` (node, node) takes each light quark to itself, and ``conjugate`` to its antiquark. ``singlet`` (kind, node,
-    2 x node) takes the gluon and the sum of the light quarks to a gluon, a light quark, the quark that the matching
-    creates, and an absent one. ``kinds`` (flavour,) says which of these four each flavour is.
+    ``same`` (node, node) takes each light quark to itself, and ``conjugate``, which only the two-loop splitting has,
+    to its antiquark. ``singlet`` (kind, node, 2 x node) takes the gluon and the sum of the light quarks to a gluon, a
+    light quark, the quark that the matching creates, and an absent one. ``kinds`` (flavour,) says which of these four
+    each flavour is.
     """
 
     light: Tensor
     same: Tensor
-    conjugate: Tensor
+    conjugate: Tensor | None
     singlet: Tensor
     kinds: Tensor
 
     @staticmethod
-    def of(response: np.ndarray, light: int) -> "_Kernel":
+    def of(response: np.ndarray, light: int, conjugates: bool = False) -> "_Kernel":
         """From the ``response`` (parent, flavour, node, parent node) to a gluon and a u quark, for ``light`` quarks."""
         gluon, up = response
         pairs = [np.hstack([gluon[INDEX[name]], up[INDEX[name]]]) for name in ("g", "d")]
@@ -68,7 +69,7 @@ class _Kernel:
         return _Kernel(
             indices(np.flatnonzero(is_light)),
             tensor(up[INDEX["u"]] - up[INDEX["d"]]),
-            tensor(up[INDEX["ubar"]] - up[INDEX["d"]]),
+            tensor(up[INDEX["ubar"]] - up[INDEX["d"]]) if conjugates else None,
             tensor(np.array([*pairs, created, 0 * created])),
             indices(np.select([_QUARK == 0, is_light, light + 1 == _QUARK], [0, 1, 2], 3)),
         )
@@ -77,7 +78,9 @@ class _Kernel:
         """The convolution with ``xf`` (flavour, node, n)."""
         quarks = xf[self.light]
         result = (self.singlet @ torch.cat([xf[GLUON], quarks.sum(0)]))[self.kinds]
-        return result.index_add_(0, self.light, self.same @ quarks + self.conjugate @ quarks.flip(0))
+        if self.conjugate is not None:
+            result.index_add_(0, self.light.flip(0), self.conjugate @ quarks)
+        return result.index_add_(0, self.light, self.same @ quarks)
 
 
 class Expansion:
@@ -87,8 +90,8 @@ class Expansion:
         self._thresholds = qcd.edges[1:-1]
         tables = _tables()
         self._splittings = {
-            active: [_Kernel.of(response, active) for response in own]
-            for active, own in zip((3, 4, 5), tables["splitting"])
+            active: (_Kernel.of(one_loop, active), _Kernel.of(two_loops, active, True))
+            for active, (one_loop, two_loops) in zip((3, 4, 5), tables["splitting"])
         }
         self._matching = {light: _Kernel.of(tables["matching"], light) for light in (3, 4)}
 

@@ -171,13 +171,10 @@ def fold(blocks: Iterable[Block], rows: int, basis: PdfBasis, hadrons: Hadrons) 
 def without_zeros(block: Block) -> tuple[Tensor, list[Tensor]]:
     """A block's weights as a matrix without its empty rows and columns, and the indices of those that are left.
 
-    Each index runs over (flavour, x) of one hadron. A block of one hadron is a single column.
+    Each index runs over (flavour, x) of one of the block's two hadrons.
     """
     weights = block.weights.reshape(len(block.weights) * len(block.x[0]), -1)
-    used = [
-        np.flatnonzero(weights.any(1)),
-        np.flatnonzero(weights.any(0)) if len(block.x) > 1 else np.array([0]),
-    ]
+    used = [np.flatnonzero(weights.any(1)), np.flatnonzero(weights.any(0))]
     return tensor(weights[np.ix_(*used)]), [indices(own) for own in used]
 
 

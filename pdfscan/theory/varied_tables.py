@@ -158,17 +158,16 @@ class _Folding:
         if self._target is not None:
             self._target.check_x(lowest.pop())
         self.x_min = check_x(min(self.x_min, *lowest))
-        weights, used = without_zeros(block)
         left, *right = (
-            hadron.terms(block.q, x.tobytes(), depth)[:, : coefficients.shape[1], keep]
-            for hadron, x, keep in zip(self._hadrons, block.x, used)
+            hadron.terms(block.q, x.tobytes(), depth)[:, : coefficients.shape[1]]
+            for hadron, x in zip(self._hadrons, block.x)
         )
         if not right:
-            return torch.einsum("pi,pia->pa", coefficients[:, 0], (weights[:, 0] @ left)[self._which])[
-                ..., None
-            ]
-        half = torch.einsum("pij,pjnb->pinb", coefficients, (weights @ right[0])[self._which])
-        return left[self._which].flatten(1, 2).mT @ half.flatten(1, 2)
+            terms = (tensor(block.weights.ravel()) @ left)[self._which]
+            return torch.einsum("pi,pia->pa", coefficients[:, 0], terms)[..., None]
+        weights, used = without_zeros(block)
+        half = torch.einsum("pij,pjnb->pinb", coefficients, (weights @ right[0][:, :, used[1]])[self._which])
+        return left[:, :, used[0]][self._which].flatten(1, 2).mT @ half.flatten(1, 2)
 
 
 def fold_varied(
