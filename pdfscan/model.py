@@ -19,14 +19,23 @@ from pdfscan.likelihood.covariance import Covariance
 from pdfscan.likelihood.gaussian import Gaussian
 from pdfscan.likelihood.total import DataTerm, Likelihood
 from pdfscan.likelihood.xfitter_chi2 import XFitterChi2
-from pdfscan.parametrisations.protocol import Parametrisation
+from pdfscan.parametrisations.protocol import Parametrisation, State
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.evolution import SAME_SCALE, Evolution
+from pdfscan.qcd.variation import VariedEvolution
 from pdfscan.tensors import array
 from pdfscan.theory.blocks import check_points
 from pdfscan.theory.expressions import Formula
 from pdfscan.theory.observables import Density, Observables
-from pdfscan.theory.predictor import Components, FoldedTheory, Operation, Predictor, exact_predictor
+from pdfscan.theory.predictor import (
+    Components,
+    FoldedTheory,
+    Operation,
+    Predictor,
+    exact_predictor,
+    table_mixing,
+)
 
 
 @dataclass(frozen=True)
@@ -46,13 +55,14 @@ class DataSet:
 class FitModel:
     """Predictions and likelihoods of ``datasets``, as functions of the parameters of ``form``.
 
+    ``evolution`` takes the PDFs to every scale. For a published set that is its own grid, and nothing is evolved.
     ``definition`` says how multiplicative errors enter chi2: scaled to fixed predictions t0 (arXiv:0912.2276),
     as published, or scaled to the running prediction as xFitter does. Arrays over *points* run through all
     data sets in turn.
     """
 
     form: Parametrisation
-    evolution: Evolution
+    evolution: Evolution | SetBasis
     datasets: Mapping[str, DataSet] = field(default_factory=dict)
     definition: Literal["t0", "experimental", "xfitter"] = "t0"
 
@@ -76,9 +86,14 @@ class FitModel:
         """The exact predictions for the form's PDFs."""
         return self.predictor_for(self.form.mixing)
 
-    def predictor_for(self, mixing: Tensor) -> Predictor:
-        """The exact predictions for other PDFs at Q0, whose shapes make up the flavours by ``mixing``."""
-        return exact_predictor(list(self.theories.values()), mixing[self.evolution.qcd.inputs])
+    def predictor_for(self, mixing: Tensor, theories: Sequence[FoldedTheory] = ()) -> Predictor:
+        """The exact predictions of all data sets, or of ``theories``, for PDFs whose shapes have this ``mixing``."""
+        return exact_predictor(theories or list(self.theories.values()), table_mixing(self.evolution, mixing))
+
+    def require_tabulated(self, state: State) -> None:
+        """Refuse values of alpha_s or a mass outside the range that the tables cover."""
+        if isinstance(self.evolution, VariedEvolution):
+            self.evolution.require_inside(state.parameter(self.evolution.names).value)
 
     def direct_predictor(self, components: Components, names: Sequence[str]) -> Predictor:
         """For ``components`` that are already the predictions of the sets ``names``, as an outside program's are."""
@@ -123,8 +138,12 @@ class FitModel:
         self.evolution.check_range(np.array([q]))
         if x is not None and abs(q / self.evolution.qcd.q0 - 1) >= SAME_SCALE:
             check_points(x)
+        if isinstance(self.evolution, VariedEvolution):
+            self.evolution.check_smooth(q)
         return Density(tuple(partons[flavour.lower()].tolist()), q, x, power)
 
     def observables(self, formulas: Sequence[Formula]) -> Observables:
         """``formulas`` prepared for the form's PDFs."""
-        return Observables(formulas, self.evolution, self.form.mixing)
+        prepared = Observables(formulas, self.evolution, self.form.mixing)
+        self.form.check_x(prepared.x_min)
+        return prepared

@@ -115,6 +115,8 @@ Edges = Annotated[list[float], Field(min_length=2, max_length=1001), AfterValida
 Range = Annotated[tuple[float, float], AfterValidator(ascending)]
 #: The name of an LHAPDF set to be written. It becomes the name of a folder and of the files in it.
 SetTitle = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*$", max_length=100)]
+#: The settings of the section `theory` that can be fitted, as theory parameters of the same names.
+QCD_PARAMETERS = ("alpha_s", "mc", "mb")
 Order = Literal["lo", "nlo", "nnlo"]
 #: The orders of QCD. The position of each is the number of powers of alpha_s beyond the leading one.
 ORDERS: tuple[Order, ...] = get_args(Order)

@@ -15,7 +15,6 @@ from pdfscan.api.origins import InMemory, InRun
 from pdfscan.api.results import Prediction
 from pdfscan.config import Config, load_config
 from pdfscan.config.references import first_present, require_files
-from pdfscan.config.settings import FIT_SECTIONS
 from pdfscan.errors import InputError
 from pdfscan.user_code import classes_by_file
 from pdfscan.workflow.figures import draw_figures
@@ -28,7 +27,7 @@ Settings = Mapping[str, Any]
 
 def _require_inputs(config: Config, called: str) -> None:
     """Name all missing files of a fit and its observables at once. ``called`` stands for it in a command."""
-    needed = {key: getattr(config, key) for key in (*FIT_SECTIONS, "observables")}
+    needed = config.fit_sections | {"observables": config.observables}
     require_files(
         needed | {"targets": {name: first_present(sets) for name, sets in config.targets.items()}}, called
     )

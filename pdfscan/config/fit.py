@@ -4,16 +4,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pdfscan.config.parametrisation import Prior
 from pdfscan.sections import (
     Confidence,
     File,
     Many,
     PdfName,
     Positive,
+    Range,
     Section,
     refuse,
 )
+
+
+class Prior(Section):
+    """A Gaussian prior, which adds ((parameter - centre) / width)^2 to chi2."""
+
+    centre: float | None = None
+    """By default the parameter's own starting value, which `parametrisation.start` does not move."""
+    width: Positive | None = None
 
 
 class PdfInput(Section):
@@ -50,9 +58,14 @@ class Effect(Section):
 
 
 class TheoryParameter(Section):
-    """A parameter of the theory that is fitted together with the PDFs, such as a Wilson coefficient."""
+    """A parameter of the theory that is fitted together with the PDFs: alpha_s, mc, mb, or one of your own, such
+    as a Wilson coefficient.
+    """
 
     start: float = 0.0
+    """For alpha_s, mc and mb, the default is the value under `theory`."""
+    range: Range | None = None
+    """For alpha_s, mc and mb: the lowest and the highest value that the tables cover."""
     fixed: float | None = None
     """Hold the parameter at this value."""
     prior: Prior = Prior()

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from pdfscan.config.fit import PdfSource, Prior
 from pdfscan.sections import (
     File,
     Fraction,
@@ -60,14 +61,6 @@ class MetamorphSettings(Section):
         return self
 
 
-class Prior(Section):
-    """A Gaussian prior, which adds ((parameter - centre) / width)^2 to chi2."""
-
-    centre: float | None = None
-    """By default the parameter's own starting value, which `parametrisation.start` does not move."""
-    width: Positive | None = None
-
-
 class Priors(Section):
     """Gaussian priors, which keep parameters that the data hardly constrain from running away."""
 
@@ -78,7 +71,8 @@ class Priors(Section):
 
 
 FormName = Annotated[
-    Annotated[Literal["ct18", "metamorph"], Tag("<built-in>")] | Annotated[UserClass, Tag("<own>")],
+    Annotated[Literal["ct18", "metamorph", "published"], Tag("<built-in>")]
+    | Annotated[UserClass, Tag("<own>")],
     Discriminator(lambda value: "<own>" if names_class(value) else "<built-in>"),
 ]
 
@@ -88,6 +82,8 @@ class Parametrisation(Section):
 
     form: FormName = "ct18"
     """A built-in form, or your own subclass of `pdfscan.Form` as `file.py:ClassName`."""
+    set: PdfSource | None = None
+    """For `form: published`: the LHAPDF set whose error directions are the parameters z1, z2 and so on."""
     hadron: Literal["proton", "pion"] = "proton"
     """The hadron whose PDFs are fitted. The pion is a pi+."""
     degrees: Degrees = Degrees()
@@ -118,12 +114,16 @@ class Parametrisation(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.own_form:
+        published = self.form == "published"
+        if published != (self.set is not None):
+            raise refuse("set", "is missing" if published else "needs 'form: published'")
+        if self.own_form or published:
+            kind = "a published set" if published else "your own form"
             for key in ("degrees", "metamorphs", "card", "coefficient_limit"):
                 if getattr(self, key) != type(self).model_fields[key].default:
-                    raise refuse(
-                        key, f"does not apply to your own form; '{key}: null' removes an inherited one"
-                    )
+                    raise refuse(key, f"does not apply to {kind}; '{key}: null' removes an inherited one")
+        if published and self.priors not in (None, Priors()):
+            raise refuse("priors", "those of a published set follow from the tolerance; write 'priors: null'")
         if self.form == "ct18" and (self.hadron != "proton" or self.card or self.metamorphs):
             raise refuse("form", "pions, cards and metamorphs need 'form: metamorph'")
         if self.card and self.hadron != "pion":

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from pdfscan.config import fit, terms
+from pdfscan.config import fit, qcd_parameters, terms
 from pdfscan.config.dataset import Cuts, Dataset
 from pdfscan.config.known_theory import complete_dataset
 from pdfscan.config.parametrisation import Parametrisation
@@ -17,6 +17,7 @@ from pdfscan.config.stages.scans import LmScan
 from pdfscan.config.stages.submit import Submit
 from pdfscan.config.stages.training import ComputeTruth, Sample, Train, Validate
 from pdfscan.sections import (
+    QCD_PARAMETERS,
     Index,
     Many,
     Name,
@@ -61,8 +62,8 @@ class Config(Section):
     """LHAPDF sets of hadrons that are not fitted, such as the tungsten target of a pion beam, by the name that
     a theory's `target` uses. Of a list of sets, the first that is present is used."""
     theory_parameters: dict[Name, fit.TheoryParameter] = {}
-    """Parameters of the theory that are fitted with the PDFs, such as a Wilson coefficient. Each can be scanned
-    under its name."""
+    """Parameters of the theory that are fitted with the PDFs: alpha_s, mc, mb, or your own, such as a Wilson
+    coefficient. Each can be scanned under its name."""
     likelihood: fit.LikelihoodSettings = fit.LikelihoodSettings()
     pseudodata: Pseudodata | None = None
     """Replace the values of every data set by the predictions of the fit to the real data: a closure test."""
@@ -87,6 +88,33 @@ class Config(Section):
             return entries
         qcd = info.data.get("theory", QcdSettings())
         return {name: complete_dataset(str(name), entry, qcd) for name, entry in entries.items()}
+
+    @field_validator("theory_parameters")
+    @classmethod
+    def _complete(
+        cls, entries: dict[str, fit.TheoryParameter], info: ValidationInfo
+    ) -> dict[str, fit.TheoryParameter]:
+        qcd = info.data.get("theory", QcdSettings())
+        return {name: qcd_parameters.completed(name, entry, qcd) for name, entry in entries.items()}
+
+    @field_validator("tolerance")
+    @classmethod
+    def _fixed_if_published(cls, rule: fit.ToleranceSettings, info: ValidationInfo) -> fit.ToleranceSettings:
+        published = info.data.get("parametrisation", Parametrisation()).set is not None
+        unstated = "kind" not in rule.model_fields_set
+        return rule.model_copy(update={"kind": "fixed"}) if published and unstated else rule
+
+    @property
+    def qcd_ranges(self) -> dict[str, tuple[float, float]]:
+        """The range of each of alpha_s, mc and mb that is a theory parameter."""
+        given = self.theory_parameters
+        return {name: own for name in QCD_PARAMETERS if name in given and (own := given[name].range)}
+
+    @property
+    def fit_sections(self) -> dict[str, Any]:
+        """The settings of ``FIT_SECTIONS``. For a published set the tolerance is one, since it sets the priors."""
+        keys = (*FIT_SECTIONS, "tolerance") if self.parametrisation.set else FIT_SECTIONS
+        return {key: getattr(self, key) for key in keys}
 
     @property
     def has_theory(self) -> bool:
@@ -140,7 +168,7 @@ class Config(Section):
         targets = {
             name for _, names, entries in self._references() if entries is self.targets for name in names
         }
-        acting = {name for name, parameter in self.theory_parameters.items() if parameter.datasets}
+        acting = {*QCD_PARAMETERS, *(name for name, one in self.theory_parameters.items() if one.datasets)}
         for key, used in (("targets", targets), ("theory_parameters", acting)):
             for name in getattr(self, key):
                 if name not in used and (hint := suggestion(name, sorted(used), closeness=_MISSPELT)):
@@ -153,6 +181,13 @@ class Config(Section):
             if unknown := [name for name in names if name not in entries]:
                 raise refuse(key, f"'{unknown[0]}' is not defined{suggestion(unknown[0], entries)}")
         self._check_idle_entries()
+        if self.qcd_ranges and (self.parametrisation.set or self.sample.sets):
+            raise refuse(
+                f"theory_parameters.{next(iter(self.qcd_ranges))}",
+                "cannot be varied for a published set, which has its own",
+            )
+        if self.parametrisation.set and self.sample.sets:
+            raise refuse("sample.sets", "does not go with 'form: published'")
         if self.compute_truth.command and self.compute_truth.table:
             raise refuse("compute_truth.table", "cannot stand beside 'command'")
         if self.compute_truth.external and self.sample.sets:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from pdfscan.dual import Dual
 from pdfscan.inference.crossing import BOUND_SHARE, Crossings, Probe, first_crossings
@@ -16,6 +17,7 @@ from pdfscan.inference.minimise import Solution, minimise
 from pdfscan.likelihood.chi2 import Chi2
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood, Terms, walls
+from pdfscan.parametrisations.protocol import Parametrisation
 
 #: Neighbouring bounds are nearly parallel. Their normals span only as many directions as they have singular values
 #: above this share of the largest.
@@ -29,6 +31,8 @@ _PROJECTION_PRECISION, _PROJECTION_ITERATIONS = 1e-6, 30
 #: The first probe is where a parabola has this share of the tolerance, which leaves room for the penalty. Each next
 #: one is at most the given factor further out.
 _FIRST_RISE, _MOST_GROWTH = 0.5, 4
+#: A spring that holds something fixed is this much stiffer than chi2.
+_STIFFER = 1e6
 #: The most probes along one path: twice as many as in a scan, since they need no constrained fit.
 _PROBES = 80
 
@@ -66,6 +70,31 @@ def directions(matrix: Tensor, normals: Tensor) -> Tensor:
     return vectors.T[((matrix @ vectors) * vectors).sum(0).argsort(descending=True)]
 
 
+def _own_directions(form: Parametrisation, matrix: Tensor, normals: Tensor) -> Tensor:
+    """``directions``, or those that suit a published set or a fit of alpha_s and the masses.
+
+    A published set keeps its own directions as far as the data allow: the columns of H^(-1/2) are the conjugate
+    directions closest to them. Asymmetric errors depend on that choice, and must not change where data have no effect.
+
+    If alpha_s or a mass is free, the first directions keep them fixed, as the members of an LHAPDF set must. The last
+    ones move one each, while the PDFs and the later of these parameters follow along the valley of chi2.
+    """
+    if form.error_directions and not normals.shape[1]:
+        values, vectors = torch.linalg.eigh(matrix)
+        return normalize(vectors * values.rsqrt() @ vectors.T)
+    if not (qcd := form.parameters.qcd):
+        return directions(matrix, normals)
+    rest = [k for k in range(len(matrix)) if k not in qcd]
+    vectors = torch.zeros_like(matrix)
+    vectors[: len(rest), rest] = directions(matrix[rest][:, rest], normals[rest])
+    # Touched bounds count as stiff springs, so that these directions slide along them.
+    unit = normalize(normals, dim=0)
+    covariance = (matrix + matrix.diagonal()[rest].max() * _STIFFER * unit @ unit.T).inverse()
+    root = torch.linalg.cholesky(covariance[qcd][:, qcd])
+    vectors[len(rest) :] = normalize(torch.linalg.solve_triangular(root, covariance[qcd], upper=False))
+    return vectors
+
+
 def _touched_normals(likelihood: Likelihood, best: Tensor) -> Tensor:
     """The normals (par, bound) of the bounds that the fit ``best`` presses against."""
     slack = likelihood.form.at(Dual.variables(best[None])).slack()
@@ -73,7 +102,13 @@ def _touched_normals(likelihood: Likelihood, best: Tensor) -> Tensor:
 
 
 def _within_bounds(likelihood: Likelihood, root: Tensor, points: Tensor, precision: float) -> Solution:
-    """The nearest points (row, par) that obey the bounds. The value is their distance p.H p, with H = root root^T."""
+    """The nearest points (row, par) that obey the bounds. The value is their distance p.H p, with H = root root^T.
+
+    alpha_s and the masses stay as they are.
+    """
+    root = torch.cat(
+        [root, torch.diag(_STIFFER**0.5 * root.norm(dim=1))[:, likelihood.form.parameters.qcd]], 1
+    )
 
     def objective(parameters: Dual, rows: Tensor) -> Terms:
         return Terms([(parameters - points[rows]) @ root], walls(likelihood.form.at(parameters)), None)
@@ -93,9 +128,9 @@ def eigenvector_sets(
 ) -> Eigenvectors:
     """The set around ``best`` (par,): directions from ``guide``, which may be a surrogate, and ends from ``exact``.
 
-    ``step_chi2`` is the rise of chi2 over which the Hessian is measured.
+    ``step_chi2`` is the rise of chi2 over which the Hessian is measured, if the tolerance is no smaller.
     """
-    return eigenvectors_of(finite_difference_matrix(guide, best, step_chi2), exact, best, tolerance)
+    return eigenvectors_of(finite_difference_matrix(guide, best, min(step_chi2, tolerance.delta_chi2)), exact, best, tolerance)
 
 
 def eigenvectors_of(matrix: Tensor, exact: Likelihood, best: Tensor, tolerance: Tolerance) -> Eigenvectors:
@@ -105,7 +140,7 @@ def eigenvectors_of(matrix: Tensor, exact: Likelihood, best: Tensor, tolerance: 
     has bent it too far.
     """
     level = tolerance.delta_chi2
-    vectors = directions(matrix, _touched_normals(exact, best))
+    vectors = _own_directions(exact.form, matrix, _touched_normals(exact, best))
     values, root = ((vectors @ matrix) * vectors).sum(1), torch.linalg.cholesky(matrix)
     paths = torch.stack([vectors, -vectors], 1).flatten(0, 1)
     at_best = exact.chi2(best[None])[[0] * len(paths)]

@@ -63,7 +63,7 @@ def moved_by_priors(
     far inside it.
     """
     moved = torch.zeros_like(ends.jump)
-    if not scanner.form.parameters.precision.any():
+    if not scanner.form.parameters.assumed.any():
         return moved
     beyond, within = (ends.values + sign * PRIOR_SHIFT * widths for sign in (1, -1))
     # A scan in ln X does not pass through zero.

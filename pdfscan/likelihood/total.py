@@ -70,7 +70,7 @@ def walls(point: Point) -> Dual:
 class Likelihood:
     """chi2 as a function of the parameters of ``form``: that of the ``data``, the priors and the bounds.
 
-    Every prior is ``prior_scale`` times as wide as the form's parameters state.
+    Every prior that is only an assumption is ``prior_scale`` times as wide as the form's parameters state.
     In pseudo-experiments each variant has its own ``centres`` (variant, par) of the priors.
     """
 
@@ -82,7 +82,7 @@ class Likelihood:
     def _prior_pulls(self, parameters: Dual, variant: Tensor | None) -> Dual:
         """(parameter - centre) / width, (row, par)."""
         centre = self.form.parameters.centre if self.centres is None else self.centres[variant]
-        return (parameters - centre) * (self.form.parameters.precision / self.prior_scale)
+        return (parameters - centre) * self.form.parameters.loosened(self.prior_scale)
 
     def terms(self, point: Point, variant: Tensor | None = None) -> Terms:
         """chi2 at ``point`` term by term, with derivatives if its parameters carry them."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
+from pdfscan.sections import QCD_PARAMETERS
 from pdfscan.tensors import tensor
 
 #: The message for a bound that is broken whatever the free parameters are.
@@ -25,10 +26,14 @@ class Affine:
 
 @dataclass(frozen=True)
 class Prior:
-    """A Gaussian prior, which adds ((parameter - centre) / width)^2 to chi2."""
+    """A Gaussian prior, which adds ((parameter - centre) / width)^2 to chi2.
+
+    Most priors are only an assumption. A ``measured`` one stands for other data, as that of a published set does.
+    """
 
     centre: float
     width: float
+    measured: bool = False
 
 
 class Parameters:
@@ -62,6 +67,10 @@ class Parameters:
         #: The centre (par,) of each prior, and 1 / width, which is zero for a parameter without one.
         self.centre = tensor([prior.centre for prior in own])
         self.precision = tensor([1 / prior.width for prior in own])
+        #: Whether each parameter (par,) has a prior that is only an assumption.
+        self.assumed = (self.precision > 0) & (tensor([prior.measured for prior in own]) == 0)
+        #: The places of those of alpha_s, mc and mb that are free.
+        self.qcd = [self.names.index(name) for name in QCD_PARAMETERS if name in self.names]
 
         self.limit_names = list(limits)
         matrix, offset = self.affine_map(list(limits.values()))
@@ -70,6 +79,10 @@ class Parameters:
             raise InputError(CANNOT_KEEP.format(broken[0]))
         # A limit on fixed parameters holds, so it is moved away, where no fit can feel it.
         self._limits = matrix, offset + constant
+
+    def loosened(self, factor: float) -> Tensor:
+        """1 / width (par,) of the priors, with the assumed ones ``factor`` times as wide."""
+        return self.precision.where(~self.assumed, self.precision / factor)
 
     def affine_map(self, variables: Sequence[Affine]) -> tuple[Tensor, Tensor]:
         """The matrix (par, variable) and the offset (variable,) that give ``variables`` from the free parameters."""

@@ -22,7 +22,10 @@ class State(Protocol):
 
     @property
     def grid(self) -> Dual:
-        """xf of every shape on the x grid, (row, shape * node)."""
+        """What FK tables act on: xf of every shape on the x grid, (row, shape * node).
+
+        For a published set, whose tables are folded with its own grid, it is the weight of each member.
+        """
 
     def shapes(self, x: tuple[float, ...]) -> Dual:
         """xf of every shape at other x, (row, shape * x)."""
@@ -59,6 +62,8 @@ class Parametrisation(Protocol):
     bound_names: Sequence[str]
     #: The flavours whose values at Q0 tell this form's PDFs apart. They are the surrogate's inputs.
     surrogate_inputs: Sequence[str] = flavours.SIX
+    #: Whether the parameters are error directions already, which the Hessian's should then stay close to.
+    error_directions: bool = False
 
     @abstractmethod
     def at(self, parameters: Dual) -> Point:
@@ -70,6 +75,10 @@ class Parametrisation(Protocol):
 
     def require_accurate(self, best: Tensor) -> None:
         """Refuse a ``best`` fit (par,) whose sum rules are inaccurate. Only a user's shapes can be that rough."""
+        return
+
+    def check_x(self, x_min: float) -> None:
+        """Refuse a calculation that needs PDFs down to ``x_min``, if there are none. Only a published set ends."""
         return
 
     def at_start(self) -> Point:

@@ -8,6 +8,7 @@ direction, a published set can be put through the theory of a fit in two ways:
   then act on one weight for each member, which a ``Mixture`` holds.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,7 @@ from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.pdfsets.pdfset import PdfSet, Subgrid
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.evolution import Evolution, Qcd, from_log_log, log_log
+from pdfscan.qcd.variation import VariedEvolution
 from pdfscan.tensors import array, eye, tensor, zeros
 
 #: A written set has this many knots in x, evenly spaced in ln(1/x) + stretch (1 - x). The second term adds knots at
@@ -39,6 +41,19 @@ _OFF_THRESHOLD = 1e-11
 #: A set's metadata need a top mass. The top is never active in our evolution; this is its mass in GeV in the
 #: built-in processes.
 _TOP_MASS = 173.0
+#: Fitted values of alpha_s and the masses are written with this many decimals.
+_QCD_DIGITS = 8
+#: The keys of a published set's metadata that still hold for sums of its members.
+_PHYSICS = re.compile(
+    r"AlphaS_\w+|OrderQCD|FlavorScheme|NumFlavors|Interpolator|Extrapolator"
+    r"|MZ|(M|Threshold)(Up|Down|Strange|Charm|Bottom|Top)"
+)
+
+
+def _q_knots(low: float, high: float, count: int) -> np.ndarray:
+    q = from_log_log(np.linspace(log_log(low), log_log(high), count))
+    q[0], q[-1] = low, high
+    return q
 
 
 @dataclass(frozen=True)
@@ -53,15 +68,16 @@ class Knots:
         """Knots from ``x_min`` to ``x_max``. ``edges`` are the lowest scale, the thresholds and the highest scale."""
         x = xgrid.spaced(x_min, x_max, _X_KNOTS, _X_STRETCH)
         x[0], x[-1] = x_min, x_max
-        blocks = []
-        for low, high in pairwise(edges):
-            steps = np.linspace(
-                0, 1, max(_LEAST_Q_KNOTS, int(np.ceil((log_log(high) - log_log(low)) / _Q_STEP)) + 1)
-            )
-            q = from_log_log(log_log(low) + (log_log(high) - log_log(low)) * steps)
-            q[0], q[-1] = low, high
-            blocks.append(q)
-        return Knots(x, blocks)
+        counts = np.maximum(_LEAST_Q_KNOTS, np.ceil(np.diff(log_log(np.array(edges))) / _Q_STEP) + 1)
+        return Knots(x, [_q_knots(*ends, int(count)) for ends, count in zip(pairwise(edges), counts)])
+
+    def moved(self, old: Qcd, new: Qcd) -> "Knots":
+        """As many knots, with the thresholds of ``old`` moved to those of ``new``."""
+        to = {old.mc: new.mc, old.mb: new.mb}
+        ends = [self.q[0][0], *(to.get(q[-1], q[-1]) for q in self.q)]
+        if (np.diff(ends) <= 0).any():
+            raise InputError(f"a threshold has reached the end of the set's range in Q: {ends}")
+        return Knots(self.x, [_q_knots(*own, len(q)) for own, q in zip(pairwise(ends), self.q)])
 
     @property
     def inside(self) -> np.ndarray:
@@ -88,21 +104,19 @@ class Knots:
         return {"AlphaS_Type": "ipol", "AlphaS_Qs": knots, "AlphaS_Vals": alpha_s.round(9).tolist()}
 
 
-def tabulate(
-    form: Parametrisation, parameters: Tensor, evolution: Evolution, knots: Knots, hadron: str
-) -> PdfSet:
-    """The PDFs of ``form`` for each row of ``parameters`` (member, par), evolved to ``knots``, as a set.
-
-    The metadata describe the evolution. The set's name, kind of errors and confidence level are placeholders,
-    for the caller to replace.
-    """
+def _evolved(form: Parametrisation, parameters: Tensor, evolution: Evolution, knots: Knots) -> np.ndarray:
+    """xf (member, x, Q, flavour) at the scales ``knots.inside``."""
     qcd = evolution.qcd
     xf = array(
         evolution.evolve(form.xf(parameters, xgrid.NODES)[:, qcd.inputs].flatten(1), knots.x, knots.inside)
     )
     if knots.q[0][0] == qcd.q0:  # At Q0 the form itself is exact, whereas the evolution interpolates in x.
         xf[:, :-1, 0] = array(form.xf(parameters, knots.x[:-1]).mT)
-    info = {
+    return xf
+
+
+def _metadata(qcd: Qcd, hadron: str) -> dict[str, Any]:
+    return {
         "Particle": flavours.HADRON_PIDS[hadron],
         "OrderQCD": qcd.loops - 1,
         "FlavorScheme": "variable",
@@ -117,9 +131,52 @@ def tabulate(
         "AlphaS_MZ": qcd.alpha_s,
         "AlphaS_OrderQCD": qcd.loops - 1,
     }
-    return PdfSet(
-        "", [knots.subgrids(xf)], "hessian", 90.0, info | knots.coupling(evolution.alpha_s(knots.inside))
-    )
+
+
+def _with_own_qcd(
+    form: Parametrisation, parameters: Tensor, varied: VariedEvolution, knots: Knots, hadron: str
+) -> PdfSet:
+    """Each member with its own alpha_s and masses, and with its thresholds among its knots.
+
+    At a fixed Q, the PDFs have a kink in the mass where the threshold passes. At a knot that moves with the
+    threshold they are smooth, so it is those values that are interpolated between the nodes.
+    """
+    values = form.at(Dual(parameters)).parameter(varied.names).value
+    weights = array(varied.node_weights(values))
+    xf, coupling = np.zeros(1), np.zeros(1)
+    for weight, node in zip(weights.T, varied.nodes):
+        own = knots.moved(varied.qcd, node.qcd)
+        xf = xf + weight[:, None, None, None] * _evolved(form, parameters, node, own)
+        coupling = coupling + weight[:, None] / node.alpha_s(own.inside)
+    groups, infos = [], []
+    for member, own_values in enumerate(array(values).round(_QCD_DIGITS)):
+        own = knots.moved(varied.qcd, qcd := varied.qcd_at(own_values))
+        groups.append(own.subgrids(xf[member : member + 1]))
+        infos.append(_metadata(qcd, hadron) | own.coupling(1 / coupling[member]))
+    if all(info == infos[0] for info in infos):
+        return PdfSet("", [own.subgrids(xf)], "hessian", 90.0, infos[0])
+    return PdfSet("", groups, "hessian", 90.0, infos[0], member_info=infos)
+
+
+def tabulate(
+    form: Parametrisation, parameters: Tensor, evolution: "Evolution | SetBasis", knots: Knots, hadron: str
+) -> PdfSet:
+    """The PDFs of ``form`` for each row of ``parameters`` (member, par), evolved to ``knots``, as a set.
+
+    The metadata describe the evolution. The set's name, kind of errors and confidence level are placeholders,
+    for the caller to replace. A published set is not evolved, and keeps its own knots and physics.
+    """
+    match evolution:
+        case SetBasis(pdf_set=published):
+            mixed = published.mixed(array(form.at(Dual(parameters)).grid.value))
+            info = {key: value for key, value in mixed.info.items() if _PHYSICS.fullmatch(key)}
+            return PdfSet(
+                "", mixed.groups, "hessian", 90.0, info | {"Particle": flavours.HADRON_PIDS[hadron]}
+            )
+        case VariedEvolution():
+            return _with_own_qcd(form, parameters, evolution, knots, hadron)
+    info = _metadata(evolution.qcd, hadron) | knots.coupling(evolution.alpha_s(knots.inside))
+    return PdfSet("", [knots.subgrids(_evolved(form, parameters, evolution, knots))], "hessian", 90.0, info)
 
 
 @dataclass(frozen=True)
@@ -177,7 +234,11 @@ class SetBasis:
 
     def __init__(self, pdf_set: PdfSet, qcd: Qcd, key: object) -> None:
         self.pdf_set, self.key = pdf_set, [key, qcd.mc, qcd.mb]
-        self.qcd = replace(qcd, q_min=pdf_set.q_range[0])
+        low, high = pdf_set.q_range
+        self.qcd = replace(qcd, q_min=low, q0=float(np.clip(qcd.q0, low, high)))
+
+    def check_range(self, q: np.ndarray) -> None:
+        self.pdf_set.check_q(q)
 
     def typical(self) -> tuple[Tensor, Tensor]:
         """A typical input (member,), which is the central member, and a spread that is equal for all members."""

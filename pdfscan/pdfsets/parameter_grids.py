@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.pdfsets import lhapdf_write
-from pdfscan.pdfsets.evolved import Knots, tabulate
+from pdfscan.pdfsets.evolved import Knots, SetBasis, tabulate
 from pdfscan.progress import progress
 from pdfscan.qcd import xgrid
 from pdfscan.qcd.evolution import Evolution
@@ -19,7 +19,7 @@ _INPUT_REACH = 1.1
 
 
 def write_grids(
-    form: Parametrisation, evolution: Evolution, parameters: Tensor, folder: Path, evolved: bool
+    form: Parametrisation, evolution: Evolution | SetBasis, parameters: Tensor, folder: Path, evolved: bool
 ) -> None:
     """One member for each row of ``parameters`` (member, par): at all scales if ``evolved``, or else near Q0."""
     qcd = evolution.qcd

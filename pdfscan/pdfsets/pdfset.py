@@ -26,6 +26,8 @@ from pdfscan.qcd import flavours, xgrid
 #: Files round their knots, so a point counts as inside a set's range if it is outside by less than this
 #: fraction.
 _ROUNDING = 1e-5
+#: A scale on a threshold belongs to the subgrid above. Lowered by this fraction, it belongs to the one below.
+_BELOW_THRESHOLD = 1e-12
 #: The hadrons that :meth:`PdfSet.hadron` calls antiparticles.
 ANTIPARTICLES = ("negative pion", "antibaryon")
 #: The PDG numbers of the photon, the Z and the Higgs boson, which are their own antiparticles.
@@ -93,7 +95,8 @@ class PdfSet:
     with the same knots, which is usually the whole set, and that entry lists their subgrids in ascending Q.
 
     ``confidence`` is the confidence level of the error members in per cent, taken literally. ``conjugated``
-    says that this is the charge conjugate of what the files hold.
+    says that this is the charge conjugate of what the files hold. A set that is to be written may have
+    ``member_info``: for each member, the metadata in which it differs from the set, such as its own alpha_s.
     """
 
     name: str
@@ -102,6 +105,7 @@ class PdfSet:
     confidence: float
     info: dict[str, Any] = field(default_factory=dict)
     conjugated: bool = False
+    member_info: Sequence[dict[str, Any]] = ()
 
     def __len__(self) -> int:
         return sum(len(group[0].xf) for group in self.groups)
@@ -133,6 +137,20 @@ class PdfSet:
         groups = [[grid.conjugate() for grid in group] for group in self.groups]
         return replace(self, groups=groups, conjugated=not self.conjugated)
 
+    def mixed(self, weights: np.ndarray) -> "PdfSet":
+        """The set whose members are sums of these, with ``weights`` (new member, member), on member 0's knots.
+
+        Any ``ForcePositive`` is applied to the members before they are summed, and not to the sums.
+        """
+        grids, others = [], self.others
+        for grid in self.groups[0]:
+            inside = np.minimum(grid.q, grid.q[-1] * (1 - _BELOW_THRESHOLD))
+            xf = np.tensordot(weights, self.xf(grid.x, inside, others), 1)
+            grids.append(Subgrid(grid.x, grid.q, xf, others, grid.interpolator))
+        return replace(
+            self, groups=[grids], info={k: v for k, v in self.info.items() if k != "ForcePositive"}
+        )
+
     @property
     def q_range(self) -> tuple[float, float]:
         """The lowest and the highest Q in GeV that all members cover."""
@@ -143,6 +161,14 @@ class PdfSet:
         if x_min < self.x_min * (1 - _ROUNDING):
             raise InputError(f"x = {x_min:.3g} is needed, but {self.name} starts at x = {self.x_min:g}")
 
+    def check_q(self, q: np.ndarray) -> None:
+        """Refuse scales that the set does not cover."""
+        low, high = self.q_range
+        if len(bad := q[(q < low * (1 - _ROUNDING)) | (q > high * (1 + _ROUNDING))]):
+            raise InputError(
+                f"Q = {bad[0]:.4g} GeV is needed, but {self.name} covers {low:g} to {high:g} GeV"
+            )
+
     def xf(self, x: np.ndarray, q: np.ndarray, others: Sequence[int] = ()) -> np.ndarray:
         """xf (member, x, Q, flavour) at every pair of ``x`` and ``q``, with the partons ``others`` after the
         eleven.
@@ -152,11 +178,7 @@ class PdfSet:
         self.check_x(np.min(x, initial=1))
         if len(bad := x[(x > self.x_max * (1 + _ROUNDING)) & (x < 1)]):
             raise InputError(f"x = {bad.max():.4g} is needed, but {self.name} ends at x = {self.x_max:g}")
-        low, high = self.q_range
-        if len(bad := q[(q < low * (1 - _ROUNDING)) | (q > high * (1 + _ROUNDING))]):
-            raise InputError(
-                f"Q = {bad[0]:.4g} GeV is needed, but {self.name} covers {low:g} to {high:g} GeV"
-            )
+        self.check_q(q)
         parts = []
         for group in self.groups:
             part = np.zeros((len(group[0].xf), len(x), len(q), len(flavours.PIDS) + len(others)))

@@ -15,13 +15,15 @@ from torch import Tensor
 
 from pdfscan.dual import Dual, concatenate
 from pdfscan.parametrisations.protocol import State
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import xgrid
 from pdfscan.qcd.evolution import SAME_SCALE, PdfBasis
 from pdfscan.tensors import indices, tensor, zeros
 from pdfscan.theory.blocks import check_points
 from pdfscan.theory.expressions import Formula, leaves, substitute, subtracts
 from pdfscan.theory.fk_tables import FkTable, Linear
-from pdfscan.theory.predictor import exact_components
+from pdfscan.theory.interpolated import table_over
+from pdfscan.theory.predictor import exact_components, table_mixing
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,27 @@ def _signed(formula: Formula) -> bool:
     )
 
 
+def _densities(basis: PdfBasis, atoms: Sequence[Density]) -> Linear:
+    """One row for each of ``atoms``. A published set is read at the point itself, exactly as LHAPDF would."""
+    nodes = [xgrid.weights(np.array(a.x)) if a.x else xgrid.moment_weights(a.power, a.x_min) for a in atoms]
+    weights = tensor(np.array([np.outer(atom.flavours, own) for atom, own in zip(atoms, nodes)]))
+    scales = np.array([atom.q for atom in atoms])
+    if not isinstance(basis, SetBasis):
+        return Linear(basis.pull_back(weights, scales))
+    rows = [
+        tensor(atom.flavours) @ basis.operator(atom.q, np.array([atom.x]))[:, 0]
+        if atom.x
+        else basis.pull_back(weights[k : k + 1], scales[k : k + 1])[0]
+        for k, atom in enumerate(atoms)
+    ]
+    return Linear(torch.stack(rows))
+
+
 class Observables:
     """A list of ``formulas``, prepared so that all are evaluated in a few matrix products.
 
-    ``mixing`` (flavour, shape) says how the independent shapes of the states make up the flavours at Q0. It is None if
-    the states are sums of a PDF set's members, and ``basis`` is that set.
+    ``mixing`` (flavour, shape) says how the independent shapes of the states make up the flavours at Q0. It may be None
+    if the states are sums of a PDF set's members, and ``basis`` is that set.
 
     Formulas that differ only in their leaves, such as d / u at many values of x, share a *template*. Its arithmetic is
     done once for all of them.
@@ -124,14 +142,7 @@ class Observables:
             self._parts.append(lambda state: state.shapes(x) @ matrix.flatten(0, 1))
         if evolved:
             check_points(np.array([atom.x or xgrid.X_MIN for atom in evolved]))
-            nodes = [
-                xgrid.weights(np.array(a.x)) if a.x else xgrid.moment_weights(a.power, a.x_min)
-                for a in evolved
-            ]
-            weights = tensor(np.array([np.outer(atom.flavours, own) for atom, own in zip(evolved, nodes)]))
-            table = FkTable(
-                [Linear(self._basis.pull_back(weights, np.array([a.q for a in evolved])))], self.x_min
-            )
+            table = table_over(self._basis, lambda basis: FkTable([_densities(basis, evolved)], self.x_min))
             self._add_rows([Rows(table, ((k, 1.0),)) for k in range(len(evolved))])
         if rows:
             self._add_rows(rows)
@@ -149,9 +160,8 @@ class Observables:
         table = FkTable.concatenate(
             [table.select(np.abs(matrix).sum(1) > 0) for table, matrix in sums.items()]
         )
-        components = exact_components(
-            table, None if self._mixing is None else self._mixing[self._basis.qcd.inputs]
-        )
+        mixing = None if self._mixing is None else table_mixing(self._basis, self._mixing)
+        components = exact_components(table, mixing)
         readout = components.readout @ tensor(
             np.concatenate([matrix[matrix.any(1)] for matrix in sums.values()])
         )

@@ -21,9 +21,12 @@ from torch import Tensor
 
 from pdfscan.dual import Dual, bilinear, concatenate
 from pdfscan.parametrisations.protocol import State
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import xgrid
+from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.tensors import eye, indices, zeros
 from pdfscan.theory.fk_tables import Bilinear, FkTable, Linear
+from pdfscan.theory.interpolated import VariedBilinear, VariedLinear, higher_terms
 from pdfscan.theory.operations import Combination, Quotient
 
 #: The overhead of one more matrix product, as the number of matrix entries that take the same time.
@@ -44,12 +47,18 @@ class Components:
         return self.hidden(state) @ self.readout
 
 
+def table_mixing(basis: PdfBasis, mixing: Tensor) -> Tensor | None:
+    """What ``exact_components`` needs of a form's ``mixing`` (flavour, shape), for tables folded with ``basis``."""
+    return None if isinstance(basis, SetBasis) else mixing[basis.qcd.inputs]
+
+
 def exact_components(table: FkTable, mixing: Tensor | None) -> Components:
     """The rows of ``table``, computed exactly.
 
-    The hidden vector holds the form's independent shapes on the x grid, and then the rows of the bilinear pieces. The
-    readout applies the linear pieces to the former, and copies the latter. ``mixing`` (input flavour, shape) makes the
-    flavours from the shapes; it is None if the state holds the table's input itself.
+    The hidden vector holds the form's independent shapes on the x grid, then what the linear pieces need for their
+    dependence on alpha_s and the masses, if those vary, and then the rows of the bilinear pieces. The readout applies
+    the linear pieces to the first two, and copies the last. ``mixing`` (input flavour, shape) makes the flavours from
+    the shapes; it is None if the state holds the table's input itself.
     """
 
     def on_shapes(weights: Tensor) -> Tensor:
@@ -57,9 +66,15 @@ def exact_components(table: FkTable, mixing: Tensor | None) -> Components:
 
     linear = [on_shapes(piece.weights) for piece in table.pieces if isinstance(piece, Linear)]
     products = [piece for piece in table.pieces if isinstance(piece, Bilinear)]
-    sides = [on_shapes(side.T).T for piece in products for side in (piece.left, piece.right)]
+    sides = [side for piece in products for side in (piece.left, piece.right)]
+    varied = [piece for piece in table.pieces if isinstance(piece, VariedLinear | VariedBilinear)]
+    #: For those of the ``sides`` that vary, the polynomial that multiplies each of their columns.
+    terms = {2 * k: piece.terms for k, piece in enumerate(products) if isinstance(piece, VariedBilinear)}
+    if varied_linear := [piece for piece in varied if isinstance(piece, VariedLinear)]:
+        side, terms[len(sides)], readouts = higher_terms(varied_linear)
+        linear, sides = [torch.cat(both, -1) for both in zip(linear, readouts, strict=True)], [*sides, side]
     cores, ranks = [piece.core for piece in products], [side.shape[1] for side in sides]
-    projection = torch.cat(sides, 1) if sides else zeros(0, 0)
+    projection = on_shapes(torch.cat(sides, 1).T).T if sides else zeros(0, 0)
     size = linear[0].shape[-1] if linear else 0
     variants = max((weights.shape[:-2] for weights in linear), default=())
     readout = zeros(*variants, size + sum(core.shape[1] for core in cores), len(table))
@@ -72,13 +87,18 @@ def exact_components(table: FkTable, mixing: Tensor | None) -> Components:
             block[..., row : row + len(piece), :] = eye(len(piece))
             row += len(piece)
         column += len(piece)
+    evolution = varied[0].evolution if varied else None
 
     def hidden(state: State) -> Dual:
-        projected = state.grid.projections(projection, ranks) if cores else []
+        projected = state.grid.projections(projection, ranks) if ranks else []
+        if evolution:
+            polynomials = evolution.polynomials(state.parameter(evolution.names))
+            for k, own in terms.items():
+                projected[k] = projected[k] * polynomials[own]
         rows = [
             bilinear(left, core, right) for left, core, right in zip(projected[::2], cores, projected[1::2])
         ]
-        return concatenate([state.grid, *rows] if size else rows)
+        return concatenate([state.grid, *projected[2 * len(cores) :], *rows] if size else rows)
 
     return Components(hidden, readout)
 

@@ -65,10 +65,9 @@ class Stage:
 
 def _fit_settings(config: Config) -> Settings:
     from pdfscan.config.references import first_present
-    from pdfscan.config.settings import FIT_SECTIONS
 
     targets = {name: first_present(sets) for name, sets in config.targets.items()}
-    return {key: getattr(config, key) for key in (*FIT_SECTIONS, "sample")} | {"targets": targets}
+    return config.fit_sections | {"sample": config.sample, "targets": targets}
 
 
 def _scan_settings(config: Config) -> Settings:

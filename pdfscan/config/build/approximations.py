@@ -11,6 +11,7 @@ from pdfscan.config import Config
 from pdfscan.config.build.theory_errors import theory_error_lines
 from pdfscan.config.build.theory_tables import build_evolution, build_theory
 from pdfscan.errors import naming
+from pdfscan.sections import QCD_PARAMETERS
 from pdfscan.theory.process import Theory
 from pdfscan.theory.terms import Definition, KFactor, Term
 
@@ -33,6 +34,41 @@ def _form(config: Config) -> str:
     name = f"{own.name} (your own)" if own else form.form
     kept = "kept positive at Q0 on the x grid" if own else "kept positive at Q0"
     return f"Parametrisation: {name}, {kept if form.positivity else 'not kept positive at Q0'}, with {_priors(config)}"
+
+
+def _evolution(config: Config) -> list[str]:
+    """The line for the evolution, which is the first of all, and any on alpha_s or masses that are varied."""
+    theory, ranges = config.theory, config.qcd_ranges
+    alpha_s, mc, mb = (
+        f"[{ranges[name][0]:g}, {ranges[name][1]:g}]" if name in ranges else f"{getattr(theory, name):g}"
+        for name in QCD_PARAMETERS
+    )
+    lines = [
+        f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, alpha_s(MZ) = {alpha_s}, "
+        f"pole masses {mc} and {mb} GeV, at most five flavours, no QED"
+    ]
+    if ranges:
+        lines.append(
+            f"Dependence on {' and '.join(ranges)}: interpolated between tables at a few values. K-factors, "
+            "target PDFs, ready-made FK tables and the masses inside grids keep the values that they were made with"
+        )
+    return lines
+
+
+def own_grid_line(name: str) -> str:
+    return f"PDFs, alpha_s and masses: those of {name}, from its own grid, with at most five flavours and no photon"
+
+
+def _profiled(config: Config) -> list[str]:
+    assert config.parametrisation.set is not None
+    name, rule = PurePath(config.parametrisation.set.set).name, config.tolerance
+    return [
+        own_grid_line(name),
+        f"PROFILED {name}: one error direction at {rule.confidence:.4g}% CL costs Delta chi2 = "
+        f"{rule.delta_chi2:.4g}, and the data must be ones that the set was not fitted to",
+        "The set's own chi2 is taken as a parabola in its error directions; those of replicas are their "
+        "principal components, 100 at most",
+    ]
 
 
 def _t0(config: Config, fitted: bool) -> str:
@@ -81,16 +117,14 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
 
     Set ``fitted`` to false when the PDFs come from a published set, so that nothing is said about the parametrisation.
     """
-    theory, with_errors = config.theory, any(one.theory_error for one in config.datasets.values())
+    with_errors = any(one.theory_error for one in config.datasets.values())
     of_the_form = [
         "At Q0: s = sbar, and no intrinsic charm or bottom",
         _form(config),
     ]
     notes = [
-        f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, "
-        f"alpha_s(MZ) = {theory.alpha_s:g}, pole masses "
-        f"{theory.mc:g} and {theory.mb:g} GeV, at most five flavours, no QED",
-        *(of_the_form if fitted else []),
+        *(_profiled(config) if config.parametrisation.set and fitted else _evolution(config)),
+        *(of_the_form if fitted and not config.parametrisation.set else []),
         f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config, fitted)}; "
         "no theory uncertainties beyond those in the data" + " and those named below" * with_errors,
     ]

@@ -6,7 +6,8 @@ from itertools import combinations
 
 from torch import Tensor
 
-from pdfscan.config import Config, parametrisation
+from pdfscan.config import Config, fit, parametrisation
+from pdfscan.config.build import published
 from pdfscan.config.parametrisation import MetamorphSettings
 from pdfscan.config.references import locate
 from pdfscan.data import fantomas_card
@@ -17,6 +18,7 @@ from pdfscan.parametrisations.metamorph import Metamorph
 from pdfscan.parametrisations.parameters import Affine, Parameters, Prior
 from pdfscan.parametrisations.protocol import Declaration, Parametrisation
 from pdfscan.parametrisations.sum_rules import SHAPES
+from pdfscan.pdfsets.published_form import PublishedDeclaration
 
 #: The metamorph of a proton's shape that the settings do not describe.
 _PROTON = MetamorphSettings(stretch=0.5, free=[0.03, 0.15, 0.4])
@@ -42,6 +44,8 @@ def configured_metamorphs(config: Config) -> dict[str, Metamorph]:
             "meta_combine: a pion's explored forms start from its metamorphs, and your own form has none; "
             "use 'inputs: [self]'"
         )
+    if settings.set:
+        raise InputError("meta_combine.inputs: a published set has no forms to explore; use 'inputs: [self]'")
     if settings.card:
         return fantomas_card.read(locate(settings.card))
     names = SHAPES[settings.hadron]
@@ -62,6 +66,8 @@ def _declaration(config: Config) -> Declaration:
             raise InputError("your own form has no CT18 eigenvectors; use 'sample: {around: fit}'")
         kind = settings.own_form.load(own_form.Form)  # type: ignore[type-abstract]
         return own_form.declare(kind, settings.hadron)
+    if settings.set:
+        return published.declare(config)
     if settings.form == "ct18":
         return ct18.declare(dict(settings.degrees))
     return metamorph.declare(settings.hadron, configured_metamorphs(config), settings.coefficient_limit)
@@ -101,9 +107,11 @@ def _priors(config: Config, settings: parametrisation.Priors, free: Mapping[str,
     priors = {}
     for name, start in free.items():
         theory = config.theory_parameters.get(name)
-        own = settings.parameters.get(name, theory.prior if theory else parametrisation.Prior())
+        own = settings.parameters.get(name, theory.prior if theory else fit.Prior())
         if width := own.width or (None if theory else settings.width):
-            priors[name] = Prior(start if own.centre is None else own.centre, width)
+            priors[name] = Prior(
+                start if own.centre is None else own.centre, width, name in config.qcd_ranges
+            )
         elif own.centre is not None:
             raise InputError(f"the prior of '{name}' has a centre but no width")
     return priors
@@ -123,8 +131,18 @@ def _parameters(
         for name, ends in settings.limits.items()
         for sign, side, limit in zip((1.0, -1.0), ("above", "below"), ends)
     }
+    # A range is measured in its half-width, so that its walls are as steep as those of a parameter of order one.
+    limits |= {
+        f"{name} {side} {limit:g}, where its tables end": Affine(
+            {name: (slope := 2 * sign / (ends[1] - ends[0]))}, -slope * limit
+        )
+        for name, ends in config.qcd_ranges.items()
+        for sign, side, limit in zip((1.0, -1.0), ("above", "below"), ends)
+    }
     free = {name: start for name, start in starts.items() if name not in fixed and name not in tied}
     priors = _priors(config, settings.priors or parametrisation.Priors(width=None), free)
+    if isinstance(declaration, PublishedDeclaration):
+        priors |= dict.fromkeys(declaration.start, published.direction_prior(config, declaration.pdf_set))
     return Parameters(starts | settings.start, fixed, tied, priors, {**declaration.bounds, **limits})
 
 
@@ -171,8 +189,23 @@ def _candidate_form(config: Config, metamorphs: Mapping[str, Metamorph]) -> Para
 
 def build_form(config: Config, metamorphs: Mapping[str, Metamorph] | None = None) -> Parametrisation:
     """The configured form or, given ``metamorphs``, a candidate for the exploration of forms."""
+    if config.parametrisation.set:
+        published.require_tolerance(config)
     with naming("parametrisation"):
         return _configured_form(config) if metamorphs is None else _candidate_form(config, metamorphs)
+
+
+def held_form(config: Config, held: Mapping[str, float]) -> Parametrisation:
+    """The configured form with the theory parameters ``held`` at these values."""
+    parameters = {
+        name: one.model_copy(update={"fixed": held.get(name, one.fixed)})
+        for name, one in config.theory_parameters.items()
+    }
+    fixed = {name: value for name, value in config.parametrisation.fixed.items() if name not in held}
+    settings = config.parametrisation.model_copy(update={"fixed": fixed})
+    return build_form(
+        config.model_copy(update={"theory_parameters": parameters, "parametrisation": settings})
+    )
 
 
 def changed_form(

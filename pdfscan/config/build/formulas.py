@@ -220,7 +220,7 @@ def check_fittable(config: Config) -> None:
         raise InputError("datasets: there are none; start the file with 'extends: default', or add some")
     require_distinct_collisions(config)
     model, from_sets = model_without_data(config), bool(config.sample.sets)
-    if config.has_theory or not from_sets:
+    if (config.has_theory or not from_sets) and not config.parametrisation.set:
         model.evolution.qcd.require_three_flavours()
     if from_sets and any(fixed_parameters(config, model).values()):
         raise InputError("sample.sets: replicas of PDF sets have no theory parameters, so none can be fixed")

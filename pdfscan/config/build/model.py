@@ -1,6 +1,5 @@
 """Build the fit model that a configuration describes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,24 +13,25 @@ from pdfscan.config.build.datasets import Selected, build_theories, read_dataset
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import suspecting_data
 from pdfscan.config.build.pseudodata import pseudodata, with_known_errors
+from pdfscan.config.build.published import own_basis, published_basis
 from pdfscan.config.build.theory_tables import build_evolution
 from pdfscan.config.references import first_present, plain
-from pdfscan.config.settings import FIT_SECTIONS
 from pdfscan.data.measurement import Measurement
 from pdfscan.dual import Dual
-from pdfscan.errors import InputError, naming
+from pdfscan.errors import StageError, naming
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.model import DataSet, FitModel
+from pdfscan.parametrisations.parameters import Parameters
+from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import Mixture, SetBasis
-from pdfscan.pdfsets.pdfset import PdfSet
+from pdfscan.qcd.evolution import Evolution
+from pdfscan.qcd.variation import VariedEvolution
 from pdfscan.storage import cached
 from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_predictor
 
 #: Delta chi2 + P, and the confidence level that CTEQ-TEA take it to mean.
 _CT18_TOLERANCE = (100.0, 90.0)
-#: Our names of the masses, and those in an LHAPDF set's metadata.
-_SET_MASSES = {"mc": "MCharm", "mb": "MBottom", "mz": "MZ"}
 
 
 def build_tolerance(config: Config) -> Tolerance:
@@ -41,47 +41,62 @@ def build_tolerance(config: Config) -> Tolerance:
         return Tolerance(rule.kind, delta_chi2, rule.confidence)
 
 
+def build_basis(config: Config) -> Evolution | SetBasis:
+    """What takes the fit's PDFs to every scale: a published set's own grid, or else the evolution."""
+    if config.parametrisation.set:
+        return published_basis(config)
+    evolution = build_evolution(config)
+    return VariedEvolution(evolution.qcd, config.qcd_ranges) if config.qcd_ranges else evolution
+
+
 def model_without_data(config: Config) -> FitModel:
     """The form and its evolution alone. That reads no data and needs no FK table, so it is quick."""
     build_tolerance(config)  # A tolerance that is impossible is refused before any long work.
-    return FitModel(forms.build_form(config), build_evolution(config), {}, config.likelihood.definition)
+    return FitModel(forms.build_form(config), build_basis(config), {}, config.likelihood.definition)
 
 
 def build_model(config: Config) -> FitModel:
     """The whole model: data are read and cut, FK tables computed or taken from the cache, pseudo-data drawn."""
-    model, selected = model_without_data(config), read_datasets(config)
+    model = model_without_data(config)
+    return with_data(config, model, model.form.at_start(), model.form.mixing)
+
+
+def with_data(config: Config, model: FitModel, typical: State, mixing: Tensor) -> FitModel:
+    """``model`` with the configured data sets.
+
+    Relative errors of the theory are turned into absolute ones for the ``typical`` PDFs, which have this ``mixing``.
+    """
+    selected = read_datasets(config)
     computed = {
         name: own
         for name, own in selected.items()
         if not config.datasets[name].external or name in config.pseudodata_sets
     }
     theories = build_theories(config, computed, model.evolution)
-    truth = _fit_to_real_data(config) if config.pseudodata_sets else None
+    truth = _fit_to_real_data(config, model.form.parameters) if config.pseudodata_sets else None
     datasets = {}
     for name, own in selected.items():
+        if name in theories:
+            with naming(f"datasets.{name}"):
+                model.form.check_x(theories[name].table.x_min)
         if truth is not None and name in config.pseudodata_sets:
             data = _pseudodata(config, model, name, own, theories[name], truth)
         else:
             assert own is not None
             data = own.measurement
-        if name in theories:
-            data = _with_factor_errors(config, model, name, data, theories[name])
+        if name in theories and _has_factor_errors(config, name):
+            rows = model.predictor_for(mixing, [theories[name]]).components(typical).value[0]
+            data = corrections.with_factor_errors(name, data, theories[name].combination, rows)
         weight = config.datasets[name].weight
         datasets[name] = DataSet(data, theories.get(name), weight, name in config.pseudodata_sets)
     return replace(model, datasets=datasets)
 
 
-def _with_factor_errors(
-    config: Config, model: FitModel, name: str, data: Measurement, theory: FoldedTheory
-) -> Measurement:
-    """``data`` with the Monte Carlo errors of its K-factors, which are propagated at the form's starting point."""
+def _has_factor_errors(config: Config, name: str) -> bool:
+    """Whether the K-factors of a data set come with Monte Carlo errors."""
     settings = config.datasets[name].theory
     with naming(f"datasets.{name}.theory"):
-        if settings is None or not corrections.states_errors(settings, config.theory.order):
-            return data
-    predictor = exact_predictor([theory], model.form.mixing[model.evolution.qcd.inputs])
-    rows = predictor.components(model.form.at_start()).value[0]
-    return corrections.with_factor_errors(name, data, theory.combination, rows)
+        return settings is not None and corrections.states_errors(settings, config.theory.order)
 
 
 def _pseudodata(
@@ -93,14 +108,14 @@ def _pseudodata(
     assert settings is not None
     with naming(f"datasets.{name}.pseudodata" if own else "pseudodata"):
         form = forms.changed_form(config, model.form, truth, settings.parameters)
-        predictor = exact_predictor([theory], form.mixing[model.evolution.qcd.inputs])
-        values = array(predictor.predictions(form.at_start()).value[0])
+        model.require_tabulated(state := form.at_start())
+        values = array(model.predictor_for(form.mixing, [theory]).predictions(state).value[0])
         measured, error = real.measurement if real else None, config.datasets[name].theory_error
         data = pseudodata(name, settings, measured, values, theory.widths, error)
         return with_known_errors(data, values) if model.definition == "xfitter" else data
 
 
-def _fit_to_real_data(config: Config) -> Tensor:
+def _fit_to_real_data(config: Config, free: Parameters) -> Tensor:
     """The parameters (par,) that pseudo-data are made from: those of the same fit, to the real data alone.
 
     Pseudo-data from any other PDFs would pull the fit towards those, and that pull would be read as their impact.
@@ -108,12 +123,11 @@ def _fit_to_real_data(config: Config) -> Tensor:
     """
     datasets = {name: one for name, one in config.datasets.items() if not one.pseudodata and not one.external}
     real = config.model_copy(update={"datasets": datasets, "pseudodata": None})
-    free = forms.build_form(real).parameters
     pseudo = filter(None, (one.pseudodata or config.pseudodata for one in config.datasets.values()))
     # Pseudo-data that state every parameter themselves need no fit.
     if not datasets or all(set(free.names) <= set(one.parameters) for one in pseudo):
         return free.start
-    key = {name: getattr(real, name) for name in FIT_SECTIONS} | {
+    key = real.fit_sections | {
         "targets": {name: first_present(sets) for name, sets in real.targets.items()},
         "search": [real.sample.starts, list(real.theory_parameters)],
     }
@@ -131,13 +145,6 @@ def set_predictor(config: Config, basis: SetBasis) -> Predictor:
     return exact_predictor(theories, None)
 
 
-def require_hadron(pdf_set: PdfSet, model: FitModel) -> None:
-    if (hadron := pdf_set.hadron()) != model.form.hadron:
-        raise InputError(
-            f"by its valence sums {pdf_set.name} is a {hadron}, but the configuration's hadron is a {model.form.hadron}"
-        )
-
-
 def fixed_t0(config: Config, model: FitModel) -> np.ndarray | None:
     """The predictions (point,) of the set that ``likelihood.t0`` names, if it names one.
 
@@ -146,16 +153,20 @@ def fixed_t0(config: Config, model: FitModel) -> np.ndarray | None:
     if (entry := config.likelihood.t0) is None:
         return None
     with naming("likelihood.t0"):
-        require_hadron(pdf_set := load_set(entry, 0), model)
-        masses: Mapping[str, float] = {
-            key: float(pdf_set.info[name]) for key, name in _SET_MASSES.items() if name in pdf_set.info
-        }
-        qcd = replace(model.evolution.qcd, **masses)  # type: ignore[arg-type]
-        predictor = set_predictor(config, SetBasis(pdf_set, qcd, [plain(entry, True), "central member"]))
+        basis = own_basis(config, load_set(entry, 0), [plain(entry, True), "central member"])
+        predictor = set_predictor(config, basis)
     return array(predictor.predictions(Mixture(Dual(eye(1)))).value[0])
 
 
 def fit_model(config: Config, model: FitModel) -> Minimum:
     """The best fit, with the configuration's seed, number of starting points and t0."""
     with suspecting_data(config, model):
-        return find_minimum(model, config.sample.starts, config.seed, fixed_t0(config, model))
+        minimum = find_minimum(model, config.sample.starts, config.seed, fixed_t0(config, model))
+    for name, value in model.form.parameters.named(minimum.parameters).items():
+        if (ends := config.qcd_ranges.get(name)) and not ends[0] < value < ends[1]:
+            remedy = "lower theory.q0" if name == "mc" and value <= config.theory.q0 else "widen its 'range'"
+            raise StageError(
+                f"theory_parameters.{name}: the data pull it to {value:.4g}, where its tables end; "
+                f"{remedy}, or give it a prior"
+            )
+    return minimum

@@ -25,6 +25,7 @@ from pdfscan.sections import ORDERS
 from pdfscan.storage import cached
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.fk_tables import FkTable
+from pdfscan.theory.interpolated import table_over
 from pdfscan.theory.operations import Combination, Quotient
 from pdfscan.theory.predictor import FoldedTheory, Operation
 from pdfscan.theory.process import Part, Points, Process, Theory, known_widths
@@ -236,8 +237,12 @@ class TableBuilder:
             parts = [
                 replace(one, points=replace(one.points, nnlo_factors=own)) for one, own in zip(parts, shares)
             ]
-        table = FkTable.concatenate([self._table(part) for part in parts])
+        table = FkTable.concatenate([self._varied_table(part) for part in parts])
         return table.scaled(factors / layout.divisors), errors
+
+    def _varied_table(self, part: Part) -> FkTable:
+        """The table of ``part``. If alpha_s or a mass is fitted, it is interpolated between tables at a few values."""
+        return table_over(self.basis, lambda basis: replace(self, basis=basis)._table(part))
 
     def _table(self, part: Part) -> FkTable:
         """One FK table, from the cache if nothing that it depends on has changed."""

@@ -10,6 +10,7 @@ from pdfscan.config import Config
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.references import locate
 from pdfscan.data.tables import number, read_table
+from pdfscan.dual import concatenate
 from pdfscan.errors import InputError, naming
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.likelihood.tolerance import Tolerance
@@ -20,8 +21,7 @@ from pdfscan.surrogate import inputs, training_points
 from pdfscan.surrogate.trained import Inputs
 from pdfscan.surrogate.training_points import TrainingPoints
 from pdfscan.tensors import tensor
-from pdfscan.theory.expressions import Formula
-from pdfscan.theory.observables import Density, Function
+from pdfscan.theory.observables import Density
 
 #: The Hessian's finite differences span the Delta chi2 of its ends divided by this, as ``hessian.step`` does for
 #: the default tolerance.
@@ -100,19 +100,23 @@ def points_of_sets(config: Config, model: FitModel) -> TrainingPoints:
 def network_inputs(config: Config, model: FitModel, with_theory_parameters: bool) -> Inputs:
     """What the networks read of the form's PDFs: xf at fixed x, and if asked for, the free theory parameters.
 
-    Networks that learned from LHAPDF sets read nine flavours at ``sample.scale``. Others read the form's own at Q0.
+    Networks that learned from LHAPDF sets read nine flavours at ``sample.scale``. Others read the form's own at Q0,
+    or the weights of a published set's members. A free alpha_s or mass is always read, since the tables depend on it.
     """
     settings, form = config.sample, model.form
     names, q = (
         (inputs.NINE, settings.scale) if settings.sets else (form.surrogate_inputs, model.evolution.qcd.q0)
     )
-    formulas: list[Formula] = [
-        Density(tuple(flavours.COMBINATIONS[name]), q, x) for name in names for x in inputs.X
-    ]
-    if with_theory_parameters and not settings.sets:
-        free = [name for name in config.theory_parameters if name in form.parameters.names]
-        formulas += [Function(lambda state, name=name: state.parameter([name])) for name in free]  # type: ignore[misc]
-    return model.observables(formulas)
+    theory = config.theory_parameters if with_theory_parameters and not settings.sets else config.qcd_ranges
+    free = [name for name in theory if name in form.parameters.names]
+    pdfs: Inputs = (
+        (lambda state: state.grid)
+        if config.parametrisation.set
+        else model.observables(
+            [Density(tuple(flavours.COMBINATIONS[name]), q, x) for name in names for x in inputs.X]
+        )
+    )
+    return (lambda state: concatenate([pdfs(state), state.parameter(free)])) if free else pdfs
 
 
 def inputs_at_points(config: Config, model: FitModel, with_theory_parameters: bool) -> Inputs:
