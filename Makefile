@@ -8,7 +8,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PDFSCAN := $(BIN)/pdfscan
 INSTALLED := $(VENV)/installed
-STAGES := sample compute-truth train validate lm-scan hessian meta-combine
+STAGES := sample compute-truth train validate lm-scan hessian replicas posterior closure meta-combine
 WHOLE := global ct18-data paper pion proton-forms paper-networks
 IMPACTS := atlas-wz nomad nomad-nlo nomad-branching hl-lhc smeft
 

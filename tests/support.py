@@ -30,8 +30,8 @@ SHARED = Path(os.environ.get("PDFSCAN_SHARED", ROOT.parent / "shared")).absolute
 ORACLES = Path(os.environ.get("PDFSCAN_ORACLES", ROOT / ".oracles")).absolute()
 #: Three data sets and six free parameters.
 SMALL = TESTS / "files" / "small.yaml"
-#: The names of the stages, in order.
-STAGES = tuple(stage.STAGES)
+#: The names of the stages of every run, in order.
+STAGES = tuple(name for name, one in stage.STAGES.items() if not one.optional)
 PDFSCAN = [sys.executable, "-m", "pdfscan"]
 #: Files that another worker is still writing.
 UNFINISHED = shutil.ignore_patterns(".partial-*", "*.lock")

@@ -13,6 +13,7 @@ from pdfscan.config.pseudodata import Pseudodata
 from pdfscan.config.qcd import QcdSettings
 from pdfscan.config.stages.combination import MetaCombine
 from pdfscan.config.stages.hessian import Hessian
+from pdfscan.config.stages.sampling import Closure, Posterior, Replicas
 from pdfscan.config.stages.scans import LmScan
 from pdfscan.config.stages.submit import Submit
 from pdfscan.config.stages.training import ComputeTruth, Sample, Train, Validate
@@ -77,6 +78,12 @@ class Config(Section):
     validation: Validate = Validate()
     lm_scan: LmScan = LmScan()
     hessian: Hessian = Hessian()
+    replicas: Replicas | None = None
+    """With this section, even as {}, `run` and `submit` include the stage. Its own command needs none."""
+    posterior: Posterior | None = None
+    """Likewise."""
+    closure: Closure | None = None
+    """Likewise."""
     meta_combine: MetaCombine = Field({}, validate_default=True)  # type: ignore[assignment]
     submit: Submit = Submit()
 
@@ -147,6 +154,8 @@ class Config(Section):
             )
         if not self.compute_truth.external:
             yield "lm_scan.weights", scan.weights, self.datasets
+        if self.closure:
+            yield "closure.datasets", self.closure.datasets, self.datasets
         for name, parameter in self.theory_parameters.items():
             yield f"theory_parameters.{name}.datasets", parameter.datasets, self.datasets
         theories = {f"datasets.{name}.theory": dataset.theory for name, dataset in self.datasets.items()}

@@ -13,10 +13,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, SMALL, cli, needs_downloads, options
+from support import ROOT, SMALL, STAGES, cli, needs_downloads, options
 
 from pdfscan.config import load_config
-from pdfscan.workflow.stage import STAGES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
