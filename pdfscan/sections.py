@@ -4,8 +4,11 @@ Every section of a configuration is a pydantic model that derives from ``Section
 physics, so that a process can declare its settings beside its calculation.
 """
 
+import ast
 import difflib
+import inspect
 import os
+import textwrap
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -154,6 +157,21 @@ def _as_choice(value: Any, offered: list[Any]) -> Any:
     return value.lower() if isinstance(value, str) and value.lower() in offered else value
 
 
+def _add_descriptions(schema: dict[str, Any], section: type[BaseModel]) -> None:
+    """Describe each setting in the JSON schema by the text below its declaration.
+
+    pydantic can do this itself, but it then parses the source of every section at every start.
+    """
+    for owner in reversed(section.__mro__[: section.__mro__.index(BaseModel)]):
+        (declaration,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        for pair in pairwise(ast.iter_child_nodes(declaration)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if (
+                    name in schema["properties"]
+                ):
+                    schema["properties"][name]["description"] = inspect.cleandoc(text)
+
+
 class Section(BaseModel):
     """A group of settings that cannot be changed, and that refuses unknown keys.
 
@@ -164,7 +182,7 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        json_schema_extra=_add_descriptions,
         coerce_numbers_to_str=True,
         defer_build=True,
     )

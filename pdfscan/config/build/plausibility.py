@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
-from scipy.special import chdtr, chdtrc
 
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.analysis.fit_quality import bound_warnings
@@ -89,6 +88,8 @@ def _findings(
         if not 1 / far < (median := np.median(ratios)) < far:
             findings.append(f"theory/data is {median:.3g} in the median")
             causes += _scale_causes(ratios, widths[rows], dataset)
+    from scipy.special import chdtr, chdtrc  # Only a new fit comes here, so a scan is spared the import.
+
     high = chi2 > _HIGH * points and chdtrc(points, chi2) < _UNLIKELY
     low = squares and chi2 < _LOW * points and chdtr(points, max(chi2, 0)) < _UNLIKELY
     if high or low:
