@@ -5,11 +5,13 @@ import numpy as np
 from pdfscan.analysis.hessian_summary import directions, failure
 from pdfscan.analysis.results.sets import HessianSummary
 from pdfscan.analysis.set_curves import set_curves
+from pdfscan.analysis.surface import hessian_ends
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.model import build_tolerance
+from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.config.build.written_sets import hessian_set
 from pdfscan.pdfsets.lhapdf_write import write_set
-from pdfscan.report.tables_out import write_csv
+from pdfscan.report.tables_out import write_csv, write_pulls
 from pdfscan.results import Table
 from pdfscan.storage import save_arrays, save_json, slug
 from pdfscan.tensors import array
@@ -30,6 +32,10 @@ def run(job: Job) -> HessianSummary:
     rows = [[member, *values] for member, values in enumerate(found.members.tolist())]
     write_csv(folder / "members.csv", Table(["member", *parameters], rows))
     save_json(folder / "pdfs.json", set_curves([pdf_set], model.form.hadron, model.evolution.qcd.q0))
+    if surface.minimum is not None and surface.checked:
+        theory, lower, upper = hessian_ends(model.predictions(found.members))
+        pulls = data_against_theory(config, model, theory, surface.minimum.t0)
+        write_pulls(folder, pulls.with_band(lower, upper, tolerance.confidence))
     return HessianSummary(
         set=name,
         members=len(pdf_set),
