@@ -224,7 +224,7 @@ class Fit:
             surface = (
                 self._origin.with_surrogate() if surrogate else self._origin.without_training()
             ).surface
-            likelihood = (surface.guide if surrogate else None) or surface.final
+            likelihood = (surface.learned if surrogate else None) or surface.final
             chi2, best = likelihood.chi2(_rows(surface, parameters)), likelihood.chi2(surface.best[None])
             penalty = build_tolerance(self._origin.config).penalty(best, chi2 - best, likelihood.points(None))
             return Chi2(
