@@ -9,7 +9,9 @@ import yaml
 from pdfscan.errors import InputError
 
 #: The documented limit on a text file, which is read into memory whole.
-MAX_TEXT_BYTES = 500_000_000
+MAX_TEXT_BYTES = 250_000_000
+#: The documented limit on the keys, values and lists of a YAML file. PyYAML takes 600 bytes of memory for each.
+MAX_YAML_ITEMS = 4_000_000
 #: The deepest nesting of YAML that is read. No real file comes near it; see ``_check_depth`` for why there is
 #: one.
 MAX_YAML_DEPTH = 100
@@ -113,10 +115,15 @@ def _fault(text: str, error: yaml.MarkedYAMLError) -> str:
 
 
 def _check_depth(text: str, origin: object) -> None:
-    """Refuse very deep nesting. libyaml builds a document by recursion in C, and would crash the whole process."""
-    depth = 0
+    """Refuse very deep nesting. libyaml builds a document by recursion in C, and would crash the whole process.
+
+    A document with too many items is refused too, before it fills the memory.
+    """
+    depth = items = 0
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if (items := items + isinstance(event, yaml.NodeEvent)) > MAX_YAML_ITEMS:
+            raise InputError(f"{origin}: has more items than the limit of {MAX_YAML_ITEMS:,}")
         if depth > MAX_YAML_DEPTH:
             raise InputError(f"{origin}: nested more than {MAX_YAML_DEPTH} levels deep")
 

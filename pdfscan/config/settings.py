@@ -27,7 +27,7 @@ from pdfscan.sections import (
     suggestion,
 )
 
-MAX_OBSERVABLES = 20_000
+MAX_OBSERVABLES = 5000
 #: An unused name counts as a misspelling if it is this similar to a used one, on difflib's scale from 0 to 1.
 #: That is stricter than for a hint in a message, since here the similarity alone makes the error.
 _MISSPELT = 0.8

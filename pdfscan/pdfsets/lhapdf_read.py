@@ -25,7 +25,7 @@ from pdfscan.qcd.flavours import PIDS
 from pdfscan.textfiles import parse_yaml
 
 #: The documented limit on the files of one set, which are all held in memory.
-MAX_SET_BYTES = 4_000_000_000
+MAX_SET_BYTES = 2_500_000_000
 #: The files of a set, with a member's number as the second group. Hidden files, such as macOS adds, are
 #: skipped.
 _WANTED = re.compile(r"[^.].*(\.info|_(\d{4,})\.dat)")
