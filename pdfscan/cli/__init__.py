@@ -2,6 +2,7 @@
 
 from pdfscan.cli import stage_commands, tool_commands  # noqa: I001
 from pdfscan.cli import data_command  # Importing a module adds its commands, so this is the order of --help.
+from pdfscan.cli import clean_command
 from pdfscan.cli.base import main
 
-__all__ = ["data_command", "main", "stage_commands", "tool_commands"]
+__all__ = ["clean_command", "data_command", "main", "stage_commands", "tool_commands"]
