@@ -138,7 +138,7 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         ("sample: {trian: 5}", "sample.trian: unknown key; did you mean 'train'?"),
         ("sample: {train: many}", "sample.train: should be a valid integer"),
         ("sample: {train: yes}", "sample.train: must be a number"),
-        ("sample: {train: 1e7}", "sample.train: should be less than or equal to 1000000"),
+        ("sample: {train: 1e7}", "sample.train: should be less than or equal to 100000"),
         ("lm_scan: {points: 5000}", "lm_scan.points: should be less than or equal to 1001"),
         ("sample: 3", "sample: should hold 'key: value' settings"),
         ("tolerance: {delta_chi2: .nan}", "tolerance.delta_chi2: should be a finite number"),
