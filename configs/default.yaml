@@ -85,8 +85,17 @@ lm_scan:
 
 hessian: {step: 10}
 
-# Combine this fit with the two most different good fits among four metamorph forms.
+# Combine this fit with an ensemble of metamorph forms. Their Hessian sets reach further than scans within one
+# standard deviation of chi2 would, so none are run.
 meta_combine:
   inputs: [self, explored]
   directions: 40
-  explore: {candidates: 4, starts: 1, keep: 2, free_points: [2, 3], x_range: [0.01, 0.55], stretch: [0.3, 0.6]}
+  replicas: 20000
+  explore:
+    candidates: 13
+    starts: 1
+    scans: false
+    free_points: [2, 3]
+    fixed_points: [2, 2]
+    x_range: [0.01, 0.55]
+    stretch: [0.3, 0.6]

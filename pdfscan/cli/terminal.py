@@ -164,9 +164,11 @@ def _hessian(summary: HessianSummary) -> None:
 @_describe.register
 def _combination(summary: CombinationSummary) -> None:
     if forms := summary.models:
-        chosen = ", ".join(f"{one.name} ({one.chi2:.1f})" for one in forms if one.selected)
-        accepted = sum(one.accepted for one in forms)
-        _say(f"{len(forms)} forms, {accepted} accepted; chosen, with their chi2: {chosen}")
+        accepted, selected = (sum(one[key] for one in forms) for key in ("accepted", "selected"))
+        _say(f"{len(forms)} forms, {accepted} accepted, {selected} combined")
+    if ensemble := summary.ensemble:
+        settled = f"; widths settled to {error.median:.0%}" if (error := ensemble.width_error) else ""
+        _say(f"{ensemble.fits} fits pooled, lowest chi2 {ensemble.lowest_chi2:.1f}{settled}")
     if summary.nuclear:
         refits = summary.nuclear.values()
         _say(f"nuclear refits: {sum(one.kept for one in refits)} of {sum(one.refits for one in refits)} kept")
