@@ -24,6 +24,8 @@ from pdfscan.results import Result
 
 #: The most rows of a table, and the most numbers on one line. Files hold the rest.
 _MOST_ROWS, _MOST_POINT_NUMBERS, _MOST_BINS = 45, 20, 6
+#: The data sets that `impact` names as fighting a new one.
+_MOST_TENSIONS = 5
 
 
 def _one_line(words: str) -> str:
@@ -200,6 +202,11 @@ def _impact(result: Impact) -> None:
     table(["observable", result.base, result.new, "narrower by"], rows, numeric=False)
     _say_how_many_more(len(result.scans))
     _say(f"at {' and '.join(dict.fromkeys(result.tolerances))}")
+    if worse := [one for one in result.tensions if one.delta_chi2 > 0][:_MOST_TENSIONS]:
+        rows = [
+            [one.dataset, str(one.points), f"{one.delta_chi2:+.1f}", f"{one.delta_s:+.2f}"] for one in worse
+        ]
+        table(["data set whose chi2 rises", "points", "Delta chi2", "Delta S"], rows)
     if result.pseudodata:
         _say(f"PSEUDO-DATA: {', '.join(result.pseudodata)}")
 

@@ -102,7 +102,11 @@ def _keys(value, parent=""):
 def _words_of(path, chosen):
     """The name of an output file as the manual writes it, and its keys or columns other than the ``chosen`` names."""
     name = re.sub(r"(?<=[_-])\d+(?=\.)", "N", re.sub(r"_(up|d_over_u)\.", "_NAME.", path.name))
-    words = {name.replace(".pdf", ".png")}
+    manifest = path.with_name("manifest.json")
+    is_result = path.suffix == ".json" or (manifest.exists() and f'"{path.name}"' in manifest.read_text())
+    if path.with_suffix(".png").exists() and not is_result:  # A figure, or the table of its numbers.
+        return {re.sub(r"^(data|nuisance_of)_.*", r"\1_SET", name.rpartition(".")[0]) + ".png"}
+    words = {name}
     if path.suffix == ".json":
         words |= _keys(json.loads(path.read_text()), path.stem)
     if path.suffix == ".csv":
