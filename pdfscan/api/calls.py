@@ -49,7 +49,7 @@ def _pipeline(
 
 
 def fit(config: str | Path | Settings, settings: Settings | None = None, device: str = "cpu") -> Fit:
-    """Fit in memory, with no run folder and no training. Scans then use the exact likelihood.
+    """Fit in memory, with no run folder and no training. Scans are as quick as in a run, and end on the exact chi2.
 
     ``config`` is a mapping with the keys of a YAML file, the path of such a file, or a bundled name.
 

@@ -62,7 +62,8 @@ class InMemory:
             found = describe_fit(model, minimum, model.likelihood(minimum.t0))
             doubts = fit_warnings(config, model, minimum, found)
             self._best = BestFit(**found, warnings=doubts, approximations=approximations(config))
-            surface = Surface(model, minimum, None, config.lm_scan.weights, config.hessian.step)
+            expands = config.lm_scan.likelihood != "exact"
+            surface = Surface(model, minimum, None, config.lm_scan.weights, config.hessian.step, expands)
             self._analyses = Analyses(config, surface)
 
     def for_scans(self) -> "Analyses":
