@@ -22,6 +22,7 @@ from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.tensors import array, indices, tensor
 from pdfscan.theory.fk_tables import FkTable
 from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_components
+from pdfscan.theory.strips import StripMatrix
 
 #: A refit has converged once a step gains less than this in chi2, which is far below any tolerance. It starts at
 #: the central fit, and counts as not converged if it needs more than so many steps.
@@ -64,9 +65,9 @@ def with_varied_target(
 
     def predictor_for(mixing: Tensor) -> Predictor:
         components = exact_components(table, mixing[model.evolution.qcd.inputs])
-        if components.readout.ndim != 3:
+        if not components.readout.varies:
             raise InputError(f"meta_combine.nuclear.target: no data set uses '{name}'")
-        readout = torch.tensordot(tensor(weights), components.readout, 1)
+        readout = StripMatrix.of(torch.tensordot(tensor(weights), components.readout.dense(), 1))
         return Predictor(replace(components, readout=readout), [one.operation for one in theories])
 
     return FixedData(model, t0, predictor_for)

@@ -1,18 +1,11 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
-from pdfscan.cli import stage_commands, tool_commands  # noqa: I001
-<<<<<<< ours
-from pdfscan.cli import data_command  # Importing a module adds its commands, so this is the order of --help.
-from pdfscan.cli import clean_command
+from importlib import import_module
+
 from pdfscan.cli.base import main
 
-__all__ = ["clean_command", "data_command", "main", "stage_commands", "tool_commands"]
-=======
-from pdfscan.cli import (
-    data_command,
-    plot_command,
-)  # Importing a module adds its commands, so this is the order of --help.
-from pdfscan.cli.base import main
+# Importing a module adds its commands, so this is the order of --help.
+for _module in ("stage_commands", "tool_commands", "data_command", "plot_command", "clean_command"):
+    import_module(f"{__name__}.{_module}")
 
-__all__ = ["data_command", "main", "plot_command", "stage_commands", "tool_commands"]
->>>>>>> theirs
+__all__ = ["main"]

@@ -130,7 +130,9 @@ def eigenvector_sets(
 
     ``step_chi2`` is the rise of chi2 over which the Hessian is measured, if the tolerance is no smaller.
     """
-    return eigenvectors_of(finite_difference_matrix(guide, best, min(step_chi2, tolerance.delta_chi2)), exact, best, tolerance)
+    return eigenvectors_of(
+        finite_difference_matrix(guide, best, min(step_chi2, tolerance.delta_chi2)), exact, best, tolerance
+    )
 
 
 def eigenvectors_of(matrix: Tensor, exact: Likelihood, best: Tensor, tolerance: Tolerance) -> Eigenvectors:

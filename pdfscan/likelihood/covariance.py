@@ -9,21 +9,24 @@ chi2 = |W r|^2 is a plain sum of squares.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from pdfscan.data.matrices import SINGULAR, why_not_positive
-from pdfscan.data.measurement import Measurement
+from pdfscan.data.measurement import Measurement, listed
+from pdfscan.dual import Dual
 from pdfscan.errors import InputError
 from pdfscan.tensors import array, tensor, zeros
 
 #: With more than so many points for each correlated source, whitening goes through the sources alone. That takes
 #: points x sources^2 operations, where factorising the whole matrix takes points^3.
 _POINTS_PER_SOURCE = 3
+#: The documented limit on the points that share one full matrix. It takes 0.4 GB, and a fit needs several that large.
+MAX_JOINT_POINTS = 7000
 
 
 def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
@@ -48,16 +51,29 @@ def shared_columns(measurements: Sequence[Measurement], errors: Sequence[np.ndar
     return np.concatenate(blocks)
 
 
-def _whiten_by_sources(variance: Tensor, sources: Tensor, columns: Tensor) -> Tensor:
-    """W ``columns`` for C = diag(``variance``) + B B^T, with B = ``sources``, without forming C.
+@dataclass(frozen=True)
+class SourceWhitening:
+    """W for C = diag(s^2) + B B^T, without forming C.
 
     In units of the uncorrelated errors, C = 1 + U S^2 U^T, where U S V^T is the singular value decomposition of the
-    rescaled B. Its inverse square root is 1 - U (1 - 1 / sqrt(1 + S^2)) U^T.
+    rescaled B. Its inverse square root is 1 - U (1 - 1 / sqrt(1 + S^2)) U^T. ``scale`` (point,) is 1 / s,
+    ``directions`` (point, source) is U, and ``shrunk`` (source, point) is the rest of the last term.
     """
-    scale = variance.rsqrt()[:, None]
-    directions, sizes, _ = torch.linalg.svd(scale * sources, full_matrices=False)
-    columns = scale * columns
-    return columns - directions @ ((1 - (1 + sizes**2).rsqrt())[:, None] * (directions.T @ columns))
+
+    scale: Tensor
+    directions: Tensor
+    shrunk: Tensor
+
+    @staticmethod
+    def of(variance: Tensor, sources: Tensor) -> "SourceWhitening":
+        scale = variance.rsqrt()
+        directions, sizes, _ = torch.linalg.svd(scale[:, None] * sources, full_matrices=False)
+        return SourceWhitening(scale, directions, (directions * (1 - (1 + sizes**2).rsqrt())).T)
+
+    def __call__(self, residuals: Dual) -> Dual:
+        """W times each row of ``residuals`` (row, point)."""
+        scaled = residuals * self.scale
+        return scaled - scaled @ self.directions @ self.shrunk
 
 
 class Covariance:
@@ -75,13 +91,15 @@ class Covariance:
             t0_errors(one, None if t0 is None else t0[span])
             for one, span in zip(self.measurements, self.spans)
         ]
-        sources = [set(one.shared) - {""} for one in self.measurements]
-        self._linked = np.array([[bool(first & second) for second in sources] for first in sources])
+        self._sources = [set(one.shared.tolist()) - {""} for one in self.measurements]
 
     def groups(self, sets: Sequence[int]) -> list[tuple[int, ...]]:
         """Split ``sets`` into groups that share no source with each other, and whose chi2 therefore add up."""
-        count, labels = connected_components(self._linked[np.ix_(sets, sets)], directed=False)
-        return [tuple(k for k, label in zip(sets, labels) if label == group) for group in range(count)]
+        groups: list[list[int]] = []
+        for k in sets:
+            linked = [one for one in groups if any(self._sources[k] & self._sources[j] for j in one)]
+            groups = [one for one in groups if one not in linked] + [sorted(chain([k], *linked))]
+        return sorted(map(tuple, groups))
 
     def variance(self, index: int) -> np.ndarray:
         """The uncorrelated variance s^2 (point,) of one set."""
@@ -91,19 +109,32 @@ class Covariance:
         """The correlated errors B (point, source) of ``sets``."""
         return tensor(shared_columns([self.measurements[k] for k in sets], [self._errors[k] for k in sets]))
 
+    def by_sources(self, sets: Sequence[int]) -> SourceWhitening | None:
+        """The whitening of ``sets`` through their correlated sources, or None if it needs their whole matrix."""
+        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)
+        if (
+            all(self.measurements[k].covariance is None for k in sets)
+            and _POINTS_PER_SOURCE * sources.shape[1] < len(variance)
+            and variance.min() > 0
+        ):
+            return SourceWhitening.of(variance, sources)
+        if len(variance) > MAX_JOINT_POINTS:
+            raise InputError(
+                f"{listed([self.names[k] for k in sets])}: {len(variance)} points need one full covariance matrix, "
+                f"and the limit is {MAX_JOINT_POINTS}; none is needed if every point has an uncorrelated error, "
+                f"no matrix is given, and there are more than {_POINTS_PER_SOURCE} points for each correlated error"
+            )
+        return None
+
     def whiten(self, sets: Sequence[int], columns: Tensor) -> Tensor:
         """W times ``columns`` (point, n), where W^T W is the inverse of the joint covariance of ``sets``.
 
         In general W = L^-1, with the Cholesky factor C = L L^T. It is an error if C is not positive definite.
         """
+        if whitening := self.by_sources(sets):
+            return whitening(Dual(columns.T)).value.T
         variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)
         given = [self.measurements[k].covariance for k in sets]
-        if (
-            all(matrix is None for matrix in given)
-            and _POINTS_PER_SOURCE * sources.shape[1] < len(variance)
-            and variance.min() > 0
-        ):
-            return _whiten_by_sources(variance, sources, columns)
         sizes = [len(self.measurements[k]) for k in sets]
         matrix = torch.block_diag(
             *(zeros(n, n) if own is None else tensor(own) for n, own in zip(sizes, given))

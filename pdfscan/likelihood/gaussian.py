@@ -7,9 +7,13 @@ x grid, and those predictions that are not linear in them. With the whitening W 
 
 so W M^T and W D are computed once, and a fit never sees the covariance. Two more savings leave chi2 unchanged.
 Residuals that outnumber their features are replaced by fewer ones with the same sum of squares. And since a data set
-uses only some of the features, the matrix is applied in blocks that skip its zeros.
+uses only some of the features, the matrix is applied in strips that skip its zeros.
+
+In a very large set whose every point is a feature of its own, as in a ratio, W M^T would be a full square. There M
+and W are applied one after the other, at a cost that grows only as the number of points.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,107 +21,137 @@ import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual
-from pdfscan.likelihood.covariance import Covariance
+from pdfscan.likelihood.covariance import Covariance, SourceWhitening
 from pdfscan.parametrisations.protocol import State
 from pdfscan.tensors import indices, tensor
-from pdfscan.theory.predictor import BLOCK_COST, Predictor
+from pdfscan.theory.predictor import Predictor
+from pdfscan.theory.strips import BLOCK_COST, Strip, StripMatrix
+
+#: W M^T is not formed if both its points and its features are more than this. Applying M and W in turn takes
+#: about as long as a matrix of half this size would.
+_LARGEST_PRODUCT = 1200
+#: Data sets by their position, each with its weight.
+_Weighted = tuple[tuple[int, float], ...]
 
 
 @dataclass(frozen=True)
-class _Panel:
-    """Some whitened residuals, as the ``rows`` (residual, feature + 1) of W M^T with -W D as the last column.
+class _Folded:
+    """Whitened residuals, with M W^T as a ``strip`` (feature, residual) and -W D as the ``offset`` (residual,)."""
 
-    ``active`` (variant, residual) is 1 where a residual counts in a variant, and 0 elsewhere.
-    """
+    strip: Strip
+    offset: Tensor
 
-    rows: Tensor
-    active: Tensor
+    def __len__(self) -> int:
+        return len(self.offset)
 
-    @property
-    def used(self) -> Tensor:
-        """Whether any of the residuals depends on each feature, (feature,)."""
-        return self.rows[:, :-1].any(0)
+    def __call__(self, features: Dual) -> Dual:
+        return self.strip.apply(features) + self.offset
+
+    @staticmethod
+    def joined(parts: Sequence["_Folded"]) -> "_Folded":
+        return _Folded(Strip.joined([one.strip for one in parts]), torch.cat([one.offset for one in parts]))
+
+    def compressed(self) -> "_Folded":
+        """At most one more residual than features, with the same sum of squares whatever the features.
+
+        With the decomposition A = Q R, where Q has orthonormal columns, |A f|^2 = |R f|^2.
+        """
+        if len(self) <= len(self.strip.rows) + 1:
+            return self
+        triangle = torch.linalg.qr(torch.cat([self.strip.values, self.offset[None]]).T, mode="r").R.T
+        return _Folded(Strip(self.strip.rows, triangle[:-1]), triangle[-1])
 
 
-def _cost(used: Tensor, rows: int, merges: bool) -> int:
-    """The time, in matrix entries, of a block of ``rows`` over the ``used`` features; compressed if ``merges``."""
-    return int(used.sum()) * (min(rows, int(used.sum()) + 1) if merges else rows) + BLOCK_COST
+@dataclass(frozen=True)
+class _InTurn:
+    """Whitened residuals W (M^T f - D), from the ``matrix`` M (feature, point) and the ``data`` D (point,)."""
+
+    matrix: StripMatrix
+    data: Tensor
+    whitening: SourceWhitening
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __call__(self, features: Dual) -> Dual:
+        return self.whitening(self.matrix.apply(features) - self.data)
 
 
-def _packed(blocks: list[_Panel], merges: bool) -> list[list[_Panel]]:
+def _whitened(matrix: StripMatrix, covariance: Covariance, members: _Weighted) -> _Folded | _InTurn:
+    """The residuals of some sets with their joint covariance. ``matrix`` is M for all sets."""
+    sets, sizes = [k for k, _ in members], [len(covariance.measurements[k]) for k, _ in members]
+    roots = tensor(np.repeat([weight**0.5 for _, weight in members], sizes))
+    strips = [strip.trimmed() for k in sets for strip in matrix.select(covariance.spans[k]).strips]
+    own = StripMatrix(matrix.height, strips).scaled(roots)
+    data = roots * tensor(np.concatenate([covariance.measurements[k].values for k in sets]))
+    used = np.unique(np.concatenate([strip.rows for strip in strips]))
+    if min(len(used), len(data)) > _LARGEST_PRODUCT and (whitening := covariance.by_sources(sets)):
+        return _InTurn(own, data, whitening)
+    white = covariance.whiten(sets, torch.cat([Strip.joined(own.strips, used).values, -data[None]]).T).T
+    return _Folded(Strip(used, white[:-1]), white[-1]).compressed()
+
+
+def _cost(used: np.ndarray, residuals: int, merges: bool) -> int:
+    """The time, in matrix entries, of some ``residuals`` over the ``used`` features; compressed if ``merges``."""
+    return len(used) * (min(residuals, len(used) + 1) if merges else residuals) + BLOCK_COST
+
+
+def _packed(blocks: dict[_Weighted, _Folded], merges: bool) -> list[list[_Weighted]]:
     """Group the blocks so that applying one matrix for each group is cheap.
 
     From the largest down, each block joins the group to whose cost it adds least, unless it is cheaper on its own.
     """
-    groups: list[tuple[Tensor, int, list[_Panel]]] = []
-    for block in sorted(blocks, key=lambda block: -len(block.rows)):
-        own, size = block.used, len(block.rows)
+    groups: list[tuple[np.ndarray, int, list[_Weighted]]] = []
+    for key, block in sorted(blocks.items(), key=lambda item: -len(item[1])):
+        own, size = block.strip.rows, len(block)
         extra = [
-            _cost(used | own, rows + size, merges) - _cost(used, rows, merges) for used, rows, _ in groups
+            _cost(np.union1d(used, own), count + size, merges) - _cost(used, count, merges)
+            for used, count, _ in groups
         ]
         if extra and min(extra) <= _cost(own, size, merges):
-            used, rows, members = groups.pop(int(np.argmin(extra)))
-            groups.append((used | own, rows + size, [*members, block]))
+            used, count, members = groups.pop(int(np.argmin(extra)))
+            groups.append((np.union1d(used, own), count + size, [*members, key]))
         else:
-            groups.append((own, size, [block]))
+            groups.append((own, size, [key]))
     return [members for _, _, members in groups]
 
 
-def _compressed(rows: Tensor) -> Tensor:
-    """At most as many rows as used columns, with the same sum of squares whatever the features.
+@dataclass(frozen=True)
+class Whitened:
+    """All that is computed once: the maps from the features to the whitened residuals.
 
-    With the decomposition A = Q R, where Q has orthonormal columns, |A f|^2 = |R f|^2.
+    The squares of the ``panels`` add up to the total chi2. Where variants differ, each panel has a mask (variant,
+    residual), which is 1 where a residual counts. The residuals in ``own`` give the chi2 of each set alone.
     """
-    used = rows.any(0)
-    if len(rows) <= used.sum():
-        return rows
-    result = rows.new_zeros(int(used.sum()), len(used))
-    result[:, used] = torch.linalg.qr(rows[:, used], mode="r").R
-    return result
 
+    panels: list[tuple[_Folded | _InTurn, Tensor | None]]
+    own: list[_Folded | _InTurn]
 
-def _product(rows: Tensor) -> tuple[slice | Tensor, Tensor, Tensor]:
-    """The features that ``rows`` use, and the matrix and the offset that give their residuals."""
-    used = rows[:, :-1].any(0).nonzero()[:, 0]
-    consecutive = len(used) and used[-1] - used[0] + 1 == len(used)
-    features = slice(int(used[0]), int(used[-1]) + 1) if consecutive else used
-    return features, rows[:, used].T.contiguous(), rows[:, -1].clone()
+    @staticmethod
+    def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray) -> "Whitened":
+        """Each group of sets that share errors is whitened once, in each weighting that some variant gives it.
 
+        Variants mostly differ in one set, so they share the residuals of all other groups. Compression mixes
+        residuals, so groups are compressed together only if there are no variants to tell them apart.
+        """
+        uses: dict[_Weighted, list[int]] = {}
+        for variant, row in enumerate(weights):
+            for group in covariance.groups(np.flatnonzero(row).tolist()):
+                uses.setdefault(tuple((k, float(row[k])) for k in group), []).append(variant)
+        alone: list[_Weighted] = [((k, 1.0),) for k in range(len(covariance.names))]
+        maps = {key: _whitened(matrix, covariance, key) for key in dict.fromkeys([*alone, *uses])}
+        single = len(weights) == 1
 
-def _joined(panels: list[_Panel], has_variants: bool) -> tuple[slice | Tensor, Tensor, Tensor, Tensor | None]:
-    """The ``_product`` of some panels, and the variants in which each of its residuals counts.
+        def mask(keys: list[_Weighted]) -> Tensor | None:
+            counts = np.transpose([np.isin(np.arange(len(weights)), uses[key]) for key in keys])
+            return None if single else tensor(np.repeat(counts, [len(maps[key]) for key in keys], 1))
 
-    Compression mixes residuals, so panels are compressed together only if there are no variants to tell them apart.
-    """
-    rows = torch.cat([panel.rows for panel in panels])
-    if has_variants:
-        return *_product(rows), torch.cat([panel.active for panel in panels], 1)
-    return *_product(_compressed(rows)), None
-
-
-def _whitened_groups(
-    covariance: Covariance, columns: Tensor, own: list[Tensor], weights: np.ndarray
-) -> list[_Panel]:
-    """One panel for each group of sets that share errors, in each weighting that some variant gives it.
-
-    ``columns`` (point, feature + 1) are M^T and -D, and ``own`` holds them whitened for each set alone. Variants
-    mostly differ in one set, so they share the panels of all other groups.
-    """
-    uses: dict[tuple[tuple[int, float], ...], list[int]] = {}
-    for variant, row in enumerate(weights):
-        for group in covariance.groups(np.flatnonzero(row).tolist()):
-            uses.setdefault(tuple((k, float(row[k])) for k in group), []).append(variant)
-    panels = []
-    for members, variants in uses.items():
-        if len(members) == 1:
-            rows = own[members[0][0]] * members[0][1] ** 0.5
-        else:
-            weighted = torch.cat([columns[covariance.spans[k]] * weight**0.5 for k, weight in members])
-            rows = covariance.whiten([k for k, _ in members], weighted)
-        rows = _compressed(rows) if len(weights) > 1 else rows
-        active = tensor(np.isin(np.arange(len(weights)), variants))[:, None].expand(-1, len(rows))
-        panels.append(_Panel(rows, active))
-    return panels
+        folded = {key: one for key in uses if isinstance(one := maps[key], _Folded)}
+        panels = [(maps[key], mask([key])) for key in uses if key not in folded]
+        for keys in _packed(folded, single):
+            panel = _Folded.joined([folded[key] for key in keys])
+            panels.append((panel.compressed() if single else panel, mask(keys)))
+        return Whitened(panels, [maps[key] for key in alone])
 
 
 class Gaussian:
@@ -128,18 +162,12 @@ class Gaussian:
     """
 
     def __init__(self, predictor: Predictor, covariance: Covariance, weights: np.ndarray) -> None:
-        self._predictor = predictor
-        data = tensor(np.concatenate([one.values for one in covariance.measurements]))
-        columns = torch.cat([predictor.matrix.T, -data[:, None]], 1)
-        own = [covariance.whiten([k], columns[span]) for k, span in enumerate(covariance.spans)]
-        blocks = _whitened_groups(covariance, columns, own, weights)
-        self._panels = [_joined(group, len(weights) > 1) for group in _packed(blocks, len(weights) == 1)]
-        self._own = [_product(rows) for rows in own]
+        self._predictor, self._whitened = predictor, Whitened.of(predictor.matrix, covariance, weights)
         self.points = indices(predictor.sizes) * indices(weights > 0)
 
     def _residuals(self, features: Dual, variant: Tensor | None) -> list[Dual]:
-        parts = [(features[used] @ matrix + offset, active) for used, matrix, offset, active in self._panels]
-        return [part if active is None else part * active[variant] for part, active in parts]
+        parts = [(panel(features), mask) for panel, mask in self._whitened.panels]
+        return [part if mask is None else part * mask[variant] for part, mask in parts]
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
         return self._residuals(self._predictor.features(state, variant), variant), None
@@ -147,8 +175,5 @@ class Gaussian:
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
         features = self._predictor.features(state, variant)
         total = torch.cat([part.value for part in self._residuals(features, variant)], 1).square().sum(1)
-        own = [
-            torch.addmm(offset, features.value[:, used], matrix).square_().sum(1)
-            for used, matrix, offset in self._own
-        ]
+        own = [residuals(features).value.square_().sum(1) for residuals in self._whitened.own]
         return total, torch.stack(own, 1)

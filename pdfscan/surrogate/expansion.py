@@ -34,6 +34,7 @@ from pdfscan.parametrisations.protocol import State
 from pdfscan.tensors import eye, indices, tensor, zeros
 from pdfscan.theory.operations import Quotient
 from pdfscan.theory.predictor import Components, Operation, Predictor
+from pdfscan.theory.strips import StripMatrix
 
 #: The directions are chosen from PDFs drawn around the best fit, so many for each free parameter. Their spreads
 #: cover this range, in units of the errors at Delta chi2 = 1, so that they reach as far as scans do.
@@ -114,7 +115,7 @@ class Expansion:
             _as_ratio(theory.operation) if divided else Operation(theory.operation.points)
             for theory, divided in zip(model.theories.values(), self.divided.tolist())
         ]
-        return Predictor(Components(hidden, self.readout), operations)
+        return Predictor(Components(hidden, StripMatrix.of(self.readout)), operations)
 
     def likelihood(self, model: FitModel, t0: np.ndarray, weights: np.ndarray | None = None) -> Likelihood:
         """Like ``model.likelihood``, with these predictions."""

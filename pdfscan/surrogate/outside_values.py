@@ -12,9 +12,10 @@ from pdfscan.pdfsets.evolved import Mixture
 from pdfscan.storage import Arrays
 from pdfscan.surrogate.training_points import TrainingPoints
 from pdfscan.surrogate.truth import ROWS_PER_PART, Truth
-from pdfscan.tensors import array, eye, tensor
+from pdfscan.tensors import array, tensor
 from pdfscan.theory.observables import Observables
 from pdfscan.theory.predictor import Components
+from pdfscan.theory.strips import StripMatrix
 
 #: What the program gave for one training point, by column: chi2, chi2:SET, pred:SET:ROW, obs:NAME or points:SET.
 Record = dict[str, float]
@@ -103,7 +104,9 @@ def _chi2_of_predictions(
         spans = dict(zip(model.names, model.covariance(fixed_t0).spans))
         t0 = np.concatenate([fixed_t0[spans[name]] for name in names])
     # The predictions take the place of the PDFs, and the identity that of the FK tables.
-    identity = model.direct_predictor(Components(lambda state: state.grid, eye(len(t0))), names)
+    identity = model.direct_predictor(
+        Components(lambda state: state.grid, StripMatrix.identities(len(t0))), names
+    )
     data = model.data_term(model.covariance(t0, names), np.ones((1, len(names))), identity)
     joint, own = map(array, data.chi2(Mixture(Dual(tensor(predictions))), None))
     return joint, dict(zip(names, own.T)), t0

@@ -16,6 +16,7 @@ from pdfscan.surrogate.component_network import ComponentNetwork
 from pdfscan.surrogate.expansion import Expansion
 from pdfscan.surrogate.scalar_network import LearnedChi2, ScalarNetwork
 from pdfscan.theory.predictor import Components, Predictor
+from pdfscan.theory.strips import StripMatrix
 
 #: From a batch of PDFs to the values (row, input) that a network reads.
 Inputs = Callable[[State], Dual]
@@ -80,7 +81,7 @@ class Surrogate:
         predictions already include them, so there the network reads the theory parameters too.
         """
         inputs = self.pdf_inputs if self.exact_exists else self.all_inputs
-        components = Components(lambda state: network.hidden(inputs(state)), network.readout)
+        components = Components(lambda state: network.hidden(inputs(state)), StripMatrix.of(network.readout))
         if self.exact_exists:
             return Predictor(components, [theory.operation for theory in model.theories.values()])
         return model.direct_predictor(components, list(self.points))

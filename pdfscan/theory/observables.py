@@ -24,6 +24,7 @@ from pdfscan.theory.expressions import Formula, leaves, substitute, subtracts
 from pdfscan.theory.fk_tables import FkTable, Linear
 from pdfscan.theory.interpolated import table_over
 from pdfscan.theory.predictor import exact_components, table_mixing
+from pdfscan.theory.strips import StripMatrix
 
 
 @dataclass(frozen=True)
@@ -162,9 +163,8 @@ class Observables:
         )
         mixing = None if self._mixing is None else table_mixing(self._basis, self._mixing)
         components = exact_components(table, mixing)
-        readout = components.readout @ tensor(
-            np.concatenate([matrix[matrix.any(1)] for matrix in sums.values()])
-        )
+        weights = tensor(np.concatenate([matrix[matrix.any(1)] for matrix in sums.values()]))
+        readout = (components.readout @ StripMatrix.of(weights)).dense()
         self._parts.append(lambda state: components.hidden(state) @ readout)
         self.x_min = min(self.x_min, table.x_min)
 

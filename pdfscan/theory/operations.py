@@ -6,13 +6,15 @@ describes, and its ``steps`` flatten it into the short chain of quotients that a
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual
-from pdfscan.tensors import eye, zeros
+from pdfscan.tensors import zeros
+from pdfscan.theory.strips import Strip, StripMatrix
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Quotient:
     An output whose column of ``denominator`` is zero is not divided; without a denominator none is.
     """
 
-    numerator: Tensor
-    denominator: Tensor | None = None
+    numerator: StripMatrix
+    denominator: StripMatrix | None = None
 
     @staticmethod
     def named(name: str, sizes: Sequence[int], widths: Tensor) -> "Quotient":
@@ -33,47 +35,57 @@ class Quotient:
         b may also be a single number. A ``normalised`` spectrum is v_i / sum_k widths_k v_k.
         """
         total, first = sum(sizes), sizes[0]
+        stacked = partial(StripMatrix.identities, first)
         if name == "sum":
-            return Quotient(eye(first).repeat(len(sizes), 1))
-        identity = eye(total)
+            return Quotient(stacked([1] * len(sizes)))
         if name == "normalised":
-            return Quotient(identity, widths[:, None].expand(total, total))
-        top, bottom = identity[:, :first], identity[:, first:].expand(total, first)
-        return Quotient(top, bottom) if name == "ratio" else Quotient(top - bottom, top + bottom)
+            return Quotient(
+                StripMatrix.identities(total), StripMatrix.of(widths[:, None].expand(total, total))
+            )
+        if name == "asymmetry":
+            return Quotient(stacked([1, -1]), stacked([1, 1]))
+        if total == 2 * first:
+            return Quotient(stacked([1, 0]), stacked([0, 1]))
+        single = Strip(np.array([first]), zeros(1, first) + 1)
+        return Quotient(StripMatrix(total, stacked().strips), StripMatrix(total, [single]))
+
+    @staticmethod
+    def identity(size: int) -> "Quotient":
+        return Quotient(StripMatrix.identities(size))
 
     @staticmethod
     def side_by_side(parts: Sequence["Quotient"]) -> "Quotient":
         """Each of ``parts`` acts on its own stretch of the input."""
-        numerator = torch.block_diag(*(part.numerator for part in parts))
+        numerator = StripMatrix.block_diagonal([part.numerator for part in parts])
         if all(part.denominator is None for part in parts):
             return Quotient(numerator)
-        return Quotient(numerator, torch.block_diag(*(part.divisor for part in parts)))
+        return Quotient(numerator, StripMatrix.block_diagonal([part.divisor for part in parts]))
 
     @cached_property
-    def divisor(self) -> Tensor:
+    def divisor(self) -> StripMatrix:
         """The denominator as a matrix, which is zero if there is none."""
-        return torch.zeros_like(self.numerator) if self.denominator is None else self.denominator
+        return self.denominator or StripMatrix.zero(self.numerator.height, self.numerator.width)
 
     @cached_property
     def undivided(self) -> Tensor:
         """1 for the outputs without a denominator, and 0 for the others."""
-        return zeros(self.numerator.shape[1]) + ~self.divisor.any(0)
+        return zeros(self.numerator.width) + ~torch.cat([one.values.any(0) for one in self.divisor.strips])
 
     def select(self, outputs: list[int]) -> "Quotient":
-        return self._changed(lambda own: own[:, outputs])
+        return self._changed(lambda own: own.select(np.array(outputs)))
 
-    def after(self, matrix: Tensor) -> "Quotient":
+    def after(self, matrix: StripMatrix) -> "Quotient":
         """This map applied to ``v @ matrix``."""
         return self._changed(lambda own: matrix @ own)
 
-    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Quotient":
+    def _changed(self, change: Callable[[StripMatrix], StripMatrix]) -> "Quotient":
         return Quotient(
             change(self.numerator), None if self.denominator is None else change(self.denominator)
         )
 
     def __call__(self, values: Dual) -> Dual:
-        top = values @ self.numerator
-        return top if self.denominator is None else top / (values @ self.denominator + self.undivided)
+        top = self.numerator.apply(values)
+        return top if self.denominator is None else top / (self.denominator.apply(values) + self.undivided)
 
 
 @dataclass(frozen=True)
@@ -100,15 +112,17 @@ class Combination:
     @property
     def subtracts(self) -> bool:
         """Whether a value can pass through zero, as an asymmetry does."""
-        own = self.quotient is not None and bool((self.quotient.numerator < 0).any())
+        own = self.quotient is not None and any(
+            (one.values < 0).any() for one in self.quotient.numerator.strips
+        )
         return own or any(part.subtracts for part in self.parts)
 
     def scaled(self, factors: Tensor) -> "Combination":
         """The node's values times ``factors``."""
         if (factors == 1).all():
             return self
-        quotient = self.quotient or Quotient(eye(len(self)))
-        return replace(self, quotient=replace(quotient, numerator=quotient.numerator * factors))
+        quotient = self.quotient or Quotient.identity(len(self))
+        return replace(self, quotient=replace(quotient, numerator=quotient.numerator.scaled(factors)))
 
     def steps(self) -> list[Quotient]:
         """The tree as a chain of maps from the table's rows to the values.
@@ -120,7 +134,7 @@ class Combination:
         steps = [
             Quotient.side_by_side(
                 [
-                    own[k] if k < len(own) else Quotient(eye(len(part)))
+                    own[k] if k < len(own) else Quotient.identity(len(part))
                     for own, part in zip(chains, self.parts)
                 ]
             )
@@ -144,7 +158,9 @@ class Combination:
             own_values, own_shifts = zip(*(part.shifts(own) for part, own in zip(self.parts, inputs)))
             values, shifts = torch.cat(own_values), torch.block_diag(*own_shifts)
         if (quotient := self.quotient) is not None:
-            bottom = values @ quotient.divisor + quotient.undivided
-            values = values @ quotient.numerator / bottom
-            shifts = (shifts @ quotient.numerator - values * (shifts @ quotient.divisor)) / bottom
+            both = Dual(torch.cat([values[None], shifts]))
+            above, below = quotient.numerator.apply(both).value, quotient.divisor.apply(both).value
+            bottom = below[0] + quotient.undivided
+            values = above[0] / bottom
+            shifts = (above[1:] - values * below[1:]) / bottom
         return values, torch.cat([shifts, values * self.errors])

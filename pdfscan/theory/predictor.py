@@ -24,13 +24,12 @@ from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import xgrid
 from pdfscan.qcd.evolution import PdfBasis
-from pdfscan.tensors import eye, indices, zeros
+from pdfscan.qcd.variation import VariedEvolution
+from pdfscan.tensors import zeros
 from pdfscan.theory.fk_tables import Bilinear, FkTable, Linear
 from pdfscan.theory.interpolated import VariedBilinear, VariedLinear, higher_terms
 from pdfscan.theory.operations import Combination, Quotient
-
-#: The overhead of one more matrix product, as the number of matrix entries that take the same time.
-BLOCK_COST = 8000
+from pdfscan.theory.strips import Strip, StripMatrix
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,36 @@ class Components:
     """
 
     hidden: Callable[[State], Dual]
-    readout: Tensor
+    readout: StripMatrix
 
     def __call__(self, state: State) -> Dual:
-        return self.hidden(state) @ self.readout
+        return self.readout.apply(self.hidden(state))
+
+
+@dataclass(frozen=True)
+class _ExactHidden:
+    """The hidden vector of the exact theory.
+
+    ``projection`` holds side by side, with ``ranks`` columns each, the left and right sides of the bilinear ``cores``
+    and then any side for the higher terms of the linear pieces. If the tables vary with alpha_s or the masses of
+    ``evolution``, ``terms`` gives for some sides the polynomial that multiplies each of their columns.
+    """
+
+    has_linear: bool
+    projection: Tensor
+    ranks: list[int]
+    cores: list[Tensor]
+    evolution: VariedEvolution | None
+    terms: dict[int, Tensor]
+
+    def __call__(self, state: State) -> Dual:
+        sides = state.grid.projections(self.projection, self.ranks) if self.ranks else []
+        if self.evolution:
+            polynomials = self.evolution.polynomials(state.parameter(self.evolution.names))
+            for k, own in self.terms.items():
+                sides[k] = sides[k] * polynomials[own]
+        rows = [bilinear(left, core, right) for left, core, right in zip(sides[::2], self.cores, sides[1::2])]
+        return concatenate([state.grid, *sides[2 * len(rows) :], *rows] if self.has_linear else rows)
 
 
 def table_mixing(basis: PdfBasis, mixing: Tensor) -> Tensor | None:
@@ -68,39 +93,27 @@ def exact_components(table: FkTable, mixing: Tensor | None) -> Components:
     products = [piece for piece in table.pieces if isinstance(piece, Bilinear)]
     sides = [side for piece in products for side in (piece.left, piece.right)]
     varied = [piece for piece in table.pieces if isinstance(piece, VariedLinear | VariedBilinear)]
-    #: For those of the ``sides`` that vary, the polynomial that multiplies each of their columns.
     terms = {2 * k: piece.terms for k, piece in enumerate(products) if isinstance(piece, VariedBilinear)}
     if varied_linear := [piece for piece in varied if isinstance(piece, VariedLinear)]:
         side, terms[len(sides)], readouts = higher_terms(varied_linear)
         linear, sides = [torch.cat(both, -1) for both in zip(linear, readouts, strict=True)], [*sides, side]
-    cores, ranks = [piece.core for piece in products], [side.shape[1] for side in sides]
-    projection = on_shapes(torch.cat(sides, 1).T).T if sides else zeros(0, 0)
+    hidden = _ExactHidden(
+        bool(linear),
+        torch.cat([on_shapes(side.T).T for side in sides], 1) if sides else zeros(0, 0),
+        [side.shape[1] for side in sides],
+        [piece.core for piece in products],
+        varied[0].evolution if varied else None,
+        terms,
+    )
     size = linear[0].shape[-1] if linear else 0
-    variants = max((weights.shape[:-2] for weights in linear), default=())
-    readout = zeros(*variants, size + sum(core.shape[1] for core in cores), len(table))
-    row, column, waiting = size, 0, iter(linear)
+    strips, row, waiting = [], size, iter(linear)
     for piece in table.pieces:
-        block = readout[..., column : column + len(piece)]
         if isinstance(piece, Linear):
-            block[..., :size, :] = next(waiting).mT
+            strips.append(Strip(np.arange(size), next(waiting).mT))
         else:
-            block[..., row : row + len(piece), :] = eye(len(piece))
+            strips += StripMatrix.identities(len(piece)).lowered(row)
             row += len(piece)
-        column += len(piece)
-    evolution = varied[0].evolution if varied else None
-
-    def hidden(state: State) -> Dual:
-        projected = state.grid.projections(projection, ranks) if ranks else []
-        if evolution:
-            polynomials = evolution.polynomials(state.parameter(evolution.names))
-            for k, own in terms.items():
-                projected[k] = projected[k] * polynomials[own]
-        rows = [
-            bilinear(left, core, right) for left, core, right in zip(projected[::2], cores, projected[1::2])
-        ]
-        return concatenate([state.grid, *projected[2 * len(cores) :], *rows] if size else rows)
-
-    return Components(hidden, readout)
+    return Components(hidden, StripMatrix(row, strips))
 
 
 @dataclass(frozen=True)
@@ -117,7 +130,7 @@ class Operation:
 
     @property
     def points(self) -> int:
-        return self.steps[-1].numerator.shape[1] if self.steps else self.components
+        return self.steps[-1].numerator.width if self.steps else self.components
 
     @property
     def is_identity(self) -> bool:
@@ -143,38 +156,6 @@ class FoldedTheory:
     combination: Combination
 
 
-class _Banded:
-    """A matrix (..., hidden, point) that is mostly zero, given as one block of columns for each data set.
-
-    A set uses only a range of the hidden vector, so its block is cut down to those rows. Neighbouring blocks are merged
-    where the extra zeros cost less than another product would (``BLOCK_COST``).
-    """
-
-    def __init__(self, blocks: Sequence[Tensor]) -> None:
-        groups: list[tuple[int, int, Tensor]] = []
-        for block in blocks:
-            used = block.any(-1).view(-1, block.shape[-2]).any(0).nonzero()[:, 0].tolist() or [0]
-            low, high = used[0], used[-1] + 1
-            if groups:
-                first, last, earlier = groups[-1]
-                apart = (last - first) * earlier.shape[-1] + (high - low) * block.shape[-1] + BLOCK_COST
-                if (max(last, high) - min(first, low)) * (earlier.shape[-1] + block.shape[-1]) <= apart:
-                    low, high, block = (
-                        min(first, low),
-                        max(last, high),
-                        torch.cat([groups.pop()[2], block], -1),
-                    )
-            groups.append((low, high, block))
-        self._groups = [
-            (slice(low, high), block[..., low:high, :].contiguous()) for low, high, block in groups
-        ]
-
-    def __call__(self, hidden: Dual, variant: Tensor | None) -> Dual:
-        return concatenate(
-            [hidden[rows] @ (block if block.ndim == 2 else block[variant]) for rows, block in self._groups]
-        )
-
-
 class Predictor:
     """The predictions of several data sets, in the form ``features @ matrix`` with a constant matrix.
 
@@ -186,25 +167,27 @@ class Predictor:
     def __init__(self, components: Components, operations: Sequence[Operation]) -> None:
         self.components, self.operations = components, operations
         self.sizes = [operation.points for operation in operations]
-        self._varies = components.readout.ndim == 3
+        self._varies, hidden = components.readout.varies, components.readout.height
         # Each set's first step is folded into the readout. Only nested quotients have later ones.
-        readouts = components.readout.split([one.components for one in operations], -1)
+        spans = pairwise([0, *accumulate(one.components for one in operations)])
+        readouts = [components.readout.select(slice(*span)) for span in spans]
         first = [
             one.steps[0].after(own) if one.steps else Quotient(own) for one, own in zip(operations, readouts)
         ]
         derived = [self._varies or not one.is_linear for one in operations]
         chosen = [k for k, flag in enumerate(derived) if flag]
-        self._top = _Banded([first[k].numerator for k in chosen]) if chosen else None
-        self._bottom = None
+        self._top = self._bottom = None
+        if chosen:
+            self._top = StripMatrix(hidden, [strip for k in chosen for strip in first[k].numerator.strips])
         if any(step.denominator is not None for step in first):
-            self._bottom = _Banded([first[k].divisor for k in chosen])
+            self._bottom = StripMatrix(hidden, [strip for k in chosen for strip in first[k].divisor.strips])
             self._no_bottom = torch.cat(
                 [
                     operations[k].steps[0].undivided if operations[k].steps else zeros(self.sizes[k]) + 1
                     for k in chosen
                 ]
             )
-        starts = [0, *accumulate(first[k].numerator.shape[-1] for k in chosen)]
+        starts = [0, *accumulate(first[k].numerator.width for k in chosen)]
         self._later = [(slice(*span), operations[k].steps[1:]) for k, span in zip(chosen, pairwise(starts))]
         self._factors = {
             name: [
@@ -215,25 +198,21 @@ class Predictor:
             ]
             for name in dict.fromkeys(name for operation in operations for name in operation.factors)
         }
-        is_derived = indices(derived).bool().repeat_interleave(indices(self.sizes))
-        placed = zeros(int(is_derived.sum()), len(is_derived))
-        placed[torch.arange(len(placed)), is_derived.nonzero()[:, 0]] = 1
-        self.matrix = placed
-        if not self._varies:
-            linear = [
-                zeros(len(components.readout), size) if flag else step.numerator
-                for step, size, flag in zip(first, self.sizes, derived)
-            ]
-            self.matrix = torch.cat([torch.cat(linear, -1), placed])
+        strips: list[Strip] = []
+        row = 0 if self._varies else hidden
+        for step, size, flag in zip(first, self.sizes, derived):
+            strips += StripMatrix.identities(size).lowered(row) if flag else step.numerator.strips
+            row += size * flag
+        self.matrix = StripMatrix(row, strips)
 
     def features(self, state: State, variant: Tensor | None = None) -> Dual:
         """The features (row, feature). If the tables differ between variants, ``variant`` (row,) picks each row's."""
         hidden = self.components.hidden(state)
         if self._top is None:
             return hidden
-        derived = self._top(hidden, variant)
+        derived = self._top.apply(hidden, variant)
         if self._bottom is not None:
-            derived = derived / (self._bottom(hidden, variant) + self._no_bottom)
+            derived = derived / (self._bottom.apply(hidden, variant) + self._no_bottom)
         if any(steps for _, steps in self._later):
             derived = concatenate(
                 [reduce(lambda values, step: step(values), steps, derived[own]) for own, steps in self._later]
@@ -246,7 +225,7 @@ class Predictor:
     def predictions(self, state: State, variant: Tensor | None = None) -> Dual:
         """The predictions (row, point) of all data sets in turn."""
         features = self.features(state, variant)
-        return features if self._varies else features @ self.matrix
+        return features if self._varies else self.matrix.apply(features)
 
 
 def exact_predictor(theories: Sequence[FoldedTheory], mixing: Tensor | None) -> Predictor:

@@ -22,6 +22,7 @@ from pdfscan.likelihood.tolerance import Tolerance, gaussian_variable
 from pdfscan.likelihood.xfitter_chi2 import XFitterBlock
 from pdfscan.tensors import indices, tensor
 from pdfscan.theory.predictor import Components, Operation, Predictor
+from pdfscan.theory.strips import StripMatrix
 
 
 def chi2(measurement, theory, t0):
@@ -112,7 +113,9 @@ def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it(weights):
     def expected(residuals, kept):
         return residuals[kept] @ np.linalg.solve(matrix[np.ix_(kept, kept)], residuals[kept])
 
-    predictor = Predictor(Components(lambda state: state, tensor(design)), [Operation(n) for n in sizes])
+    predictor = Predictor(
+        Components(lambda state: state, StripMatrix.of(tensor(design))), [Operation(n) for n in sizes]
+    )
     gaussian = Gaussian(predictor, Covariance(measurements, t0), weights)
     total, own = gaussian.chi2(Dual(tensor(parameters)), indices(range(len(weights))))
     for row, (residuals, weight) in enumerate(zip(data - parameters @ design, weights[:, of_set])):

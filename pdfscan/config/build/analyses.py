@@ -14,8 +14,9 @@ from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
 from pdfscan.config.build.curves import curve_values
 from pdfscan.config.build.formulas import Formulas
-from pdfscan.config.build.model import build_tolerance, require_hadron
+from pdfscan.config.build.model import build_tolerance
 from pdfscan.config.build.pdf_sets import load_set
+from pdfscan.config.build.published import require_hadron
 from pdfscan.config.stages.scans import Bands, Curves, RatioMap
 from pdfscan.errors import naming
 from pdfscan.likelihood.tolerance import Tolerance
@@ -64,7 +65,7 @@ class Analyses:
         with naming("lm_scan.bands.overlay"):
             overlays = [load_set(entry) for entry in settings.overlay]
             for pdf_set in overlays:
-                require_hadron(pdf_set, self.surface.model)
+                require_hadron(pdf_set, self.config)
         ends_of = [self.formulas.quantity(name) for name in settings.ends_of]
         tolerance = self.tolerance(settings.confidence)
         return surveys.bands(self.surface, self._curves(settings), tolerance, overlays, ends_of)

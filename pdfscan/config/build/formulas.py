@@ -26,7 +26,7 @@ from pdfscan.qcd import xgrid
 from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.sections import suggestion
 from pdfscan.storage import digest
-from pdfscan.tensors import array, eye, tensor
+from pdfscan.tensors import array, tensor
 from pdfscan.theory import expressions
 from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Density, Function, Observables, Rows
@@ -242,7 +242,8 @@ def _bins(built: FoldedTheory, chosen: int | list[int] | None) -> list[Formula]:
     last step back to the table's rows.
     """
     count = len(built.widths)
-    steps = built.operation.steps or [Quotient(eye(count))]
+    steps = built.operation.steps or [Quotient.identity(count)]
+    tops, bottoms = [one.numerator.dense() for one in steps], [one.divisor.dense() for one in steps]
 
     def weighted(column: Tensor, depth: int) -> Formula:
         """A sum of the inputs of step ``depth``: the table's rows, or the values of the step before."""
@@ -250,24 +251,24 @@ def _bins(built: FoldedTheory, chosen: int | list[int] | None) -> list[Formula]:
         used = [(int(k), float(weights[k])) for k in np.flatnonzero(weights)]
         if depth == 0:
             return Rows(built.table, tuple(used))
-        inner = steps[depth - 1].numerator
+        inner = tops[depth - 1]
         return _sum([Call("*", (weight, value(inner[:, k], k, depth - 1))) for k, weight in used])
 
     def value(top: Tensor, index: int, depth: int) -> Formula:
         if steps[depth].undivided[index]:
             return weighted(top, depth)
-        return Call("/", (weighted(top, depth), weighted(steps[depth].divisor[:, index], depth)))
+        return Call("/", (weighted(top, depth), weighted(bottoms[depth][:, index], depth)))
 
-    last, depth = steps[-1], len(steps) - 1
+    depth = len(steps) - 1
     bins = list(range(count)) if chosen is None else chosen if isinstance(chosen, list) else [chosen]
     if max(bins) >= count:
         raise InputError(f"bin: there is no bin {max(bins)}; the bins are 0 to {count - 1}")
     if not isinstance(chosen, list):
-        return [value(last.numerator[:, index], index, depth) for index in bins]
-    if (last.divisor[:, bins] != last.divisor[:, bins[:1]]).any():
+        return [value(tops[-1][:, index], index, depth) for index in bins]
+    if (bottoms[-1][:, bins] != bottoms[-1][:, bins[:1]]).any():
         raise InputError("bin: ratios cannot be summed over bins; use an expression of two sums")
     widths = known_widths(built.widths[bins], "bin: an integral over bins")
-    return [value(last.numerator[:, bins] @ tensor(widths), bins[0], depth)]
+    return [value(tops[-1][:, bins] @ tensor(widths), bins[0], depth)]
 
 
 def _sum(formulas: list[Formula]) -> Formula:

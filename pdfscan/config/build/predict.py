@@ -11,9 +11,10 @@ from pdfscan.analysis.results.fit import DataSetPrediction, Prediction
 from pdfscan.config import Config
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.formulas import Formulas, fixed_parameters
-from pdfscan.config.build.model import build_model, fixed_t0, model_without_data, require_hadron
+from pdfscan.config.build.model import build_model, fixed_t0, model_without_data
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import data_warnings
+from pdfscan.config.build.published import require_hadron
 from pdfscan.config.fit import PdfInput
 from pdfscan.config.references import find
 from pdfscan.dual import Dual
@@ -107,7 +108,7 @@ def predict(config: Config, pdf: str) -> Prediction:
         qcd.require_three_flavours()
     with naming("--pdf"):
         entry, member = _member(pdf)
-        require_hadron(pdf_set := load_set(entry, member), model)
+        require_hadron(pdf_set := load_set(entry, member), config)
         state = _WithParameters(pdf_set, qcd, fixed)
         _ = state.grid  # A set that does not reach Q0 is refused here, before the long work.
     model = build_model(config)
