@@ -27,7 +27,7 @@ from pdfscan.dual import Dual
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.parametrisations.tabulated import TabulatedForm
 from pdfscan.pdfsets.combination import Recipe
-from pdfscan.pdfsets.evolved import Knots, tabulate
+from pdfscan.pdfsets.evolved import Knots, SetBasis, tabulate
 from pdfscan.pdfsets.moments import check_sum_rules
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.pdfsets.reduction import reduce
@@ -140,7 +140,7 @@ class Ensemble:
         spread = sampler.spread(one.name, members, "hessian", self.confidence, seed)
         return replace(spread, mean=spread.mean - members[0])
 
-    def pdf_set(self, evolution: Evolution, refits: Mapping[str, Tensor] | None = None) -> PdfSet:
+    def pdf_set(self, evolution: Evolution | SetBasis, refits: Mapping[str, Tensor] | None = None) -> PdfSet:
         """The pool as a set with symmetric errors at 68% CL.
 
         ``refits`` (refit, par), by the form's name, add the uncertainty of a fixed target.
