@@ -1,9 +1,9 @@
-"""Are the ends of scans on the global profile? A separate search from many starts, on the exact likelihood.
+"""Are the ends of scans on the global profile? A separate search from many starts.
 
 Usage: python benchmarks/valleys.py [CONFIG [OBSERVABLES [SEED]]].
-With the defaults it takes about 20 minutes on one core.
+With the defaults it takes about three minutes on one core.
 The search does not use the fit's pool. A third of its starts are random around the best fit, a third are random
-around the end, and a third are the ends of other observables.
+around the end, and a third are the ends of other observables. As in a scan, the exact chi2 judges the fits.
 """
 
 import sys
@@ -50,16 +50,16 @@ def lowest_other_valley(
     pinned, t = rays.take(rows).pinned_through(ends.values[rows])
     # A soft spring first, since that converges from further away. Only fits that end up elsewhere go on.
     soft = replace(pinned, stiffness=torch.full_like(t, SOFT))
-    fits = scanner.pull(scanner.final, observables, soft, 1.05 * t, starts, rough=True, iterations=30)
+    fits = scanner.pull(scanner.scout, observables, soft, 1.05 * t, starts, rough=True, iterations=30)
     own = scanner.final.best.total + ends.change[rows].total
     going = (scanner.apart(fits.parameters, ends.parameters[rows]) & (fits.value < own + HOPELESS)).nonzero()[
         :, 0
     ]
     gains, parameters = torch.full_like(t, -torch.inf), fits.parameters
     if len(going):
-        exact = scanner.pull(
-            scanner.final, observables, pinned.take(going), t[going], parameters[going], iterations=30
-        )
+        own_rays, start = pinned.take(going), parameters[going]
+        exact = scanner.pull(scanner.scout, observables, own_rays, t[going], start, iterations=30)
+        scanner.confirm(observables, own_rays, t[going], start, exact)
         parameters[going] = exact.parameters
         elsewhere = scanner.apart(exact.parameters, ends.parameters[rows[going]])
         gains[going] = torch.where(elsewhere, own[going] - exact.value, -torch.inf)

@@ -53,8 +53,9 @@ _GRADIENTS_AT_ONCE = 64
 #: The priors are tested by making them this many times wider, which leaves them a ninth of their chi2.
 LOOSER = 3.0
 #: For that test it matters only on which side of the tolerance a fit lies, so this share of it is accurate enough.
+#: With more, fits stop early on the long, flat slopes that loose priors leave.
 #: The minimum, from which Delta chi2 is counted, is found to the second number in chi2.
-_LOOSE_ACCURACY, _LOOSE_MINIMUM_PRECISION = 1e-2, 1e-3
+_LOOSE_ACCURACY, _LOOSE_MINIMUM_PRECISION = 2e-3, 1e-3
 #: The Newton steps for one position of the anchor. The root finder lets a fit that needs more go on, or retreats.
 _ITERATIONS = 15
 
