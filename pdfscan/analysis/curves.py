@@ -4,7 +4,7 @@ Each curve is an expression, such as "g", "dbar / ubar" or "gg / qqbar", whose n
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ from pdfscan.theory.expressions import Formula
 from pdfscan.theory.observables import Observables, Rows
 from pdfscan.theory.process import Hadrons, Points, Theory
 from pdfscan.theory.processes.luminosity import Luminosity
+
+#: A luminosity's table has an entry for each pair of members, so a large set is taken in parts.
+_MEMBERS_AT_ONCE = 128
 
 
 def _formulas(
@@ -119,6 +122,14 @@ class LuminosityValues:
     def on_set(self, pdf_set: PdfSet, hadron: str) -> np.ndarray:
         """The values (member, flavour, mass), from the set's own grid."""
         pdf_set.check_x(min(self.x) ** 2)
+        parts = [
+            [replace(grid, xf=grid.xf[start : start + _MEMBERS_AT_ONCE]) for grid in group]
+            for group in pdf_set.groups
+            for start in range(0, len(group[0].xf), _MEMBERS_AT_ONCE)
+        ]
+        return np.concatenate([self._on_members(replace(pdf_set, groups=[one]), hadron) for one in parts])
+
+    def _on_members(self, pdf_set: PdfSet, hadron: str) -> np.ndarray:
         basis, points = SetBasis(pdf_set, self.qcd, None), Points(np.ones(len(self.mass), dtype=bool))
 
         def rows(process: Luminosity) -> list[Formula]:
