@@ -11,8 +11,7 @@ from torch import Tensor
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
-from pdfscan.inference.hessian import Eigenvectors, eigenvectors_of
-from pdfscan.inference.hessian_matrix import finite_difference_matrix
+from pdfscan.inference.hessian import Eigenvectors, eigenvector_sets
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
 from pdfscan.inference.pool import Pool, is_right_at, rises
@@ -183,21 +182,16 @@ class Surface:
         self._scanners[tolerance].lowest = (0.0, self.best)
         return self._scanners[tolerance]
 
-    @cached_property
-    def hessian_matrix(self) -> Tensor:
-        """H (par, par) by finite differences, which the trained networks or the expansion take if there are any.
-
-        A surrogate that was trained on replicas of LHAPDF sets has not seen the surroundings of this fit, so it is
-        no guide to the curvature here.
-        """
-        guide = self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
-        return finite_difference_matrix(guide or self.final, self.best, self._hessian_step)
-
     def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
-        """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola."""
+        """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola.
+
+        The trained networks take the finite differences, or else the expansion. Networks that were trained on replicas
+        of LHAPDF sets have not seen the surroundings of this fit, so they are no guide to the curvature here.
+        """
         if tolerance not in self._eigenvectors:
-            self._eigenvectors[tolerance] = eigenvectors_of(
-                self.hessian_matrix, self.final, self.best, tolerance
+            guide = self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
+            self._eigenvectors[tolerance] = eigenvector_sets(
+                guide or self.final, self.final, self.best, tolerance, self._hessian_step
             )
         return self._eigenvectors[tolerance]
 
