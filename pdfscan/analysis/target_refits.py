@@ -21,7 +21,7 @@ from pdfscan.pdfsets.moments import check_sum_rules
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.tensors import array, indices, tensor
 from pdfscan.theory.fk_tables import FkTable
-from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_components
+from pdfscan.theory.predictor import FoldedTheory, Predictor, exact_components, table_mixing
 from pdfscan.theory.strips import StripMatrix
 
 #: A refit has converged once a step gains less than this in chi2, which is far below any tolerance. It starts at
@@ -64,7 +64,7 @@ def with_varied_target(
     table = FkTable.concatenate([one.table for one in theories])
 
     def predictor_for(mixing: Tensor) -> Predictor:
-        components = exact_components(table, mixing[model.evolution.qcd.inputs])
+        components = exact_components(table, table_mixing(model.evolution, mixing))
         if not components.readout.varies:
             raise InputError(f"meta_combine.nuclear.target: no data set uses '{name}'")
         readout = StripMatrix.of(torch.tensordot(tensor(weights), components.readout.dense(), 1))

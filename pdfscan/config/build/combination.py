@@ -96,6 +96,10 @@ class Pooling:
         self.approximations += self._notes_on_inputs()
         if settings.uses("explored"):
             self.approximations.append(_PICKED if settings.explore.picks_forms else _POOLED)
+        if own and (fitted := ", ".join(config.qcd_ranges)):
+            self.approximations.append(
+                f"The errors include those of {fitted}, but all members state the central value"
+            )
 
     def _notes_on_inputs(self) -> list[str]:
         hessian = [one for one in self.sets if one.error_type != "replicas"]

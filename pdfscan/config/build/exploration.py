@@ -42,6 +42,10 @@ class Candidates:
     def __init__(self, config: Config, model: FitModel, data: FixedData) -> None:
         self._config, self._model, self._data = config, model, data
         self._settings = settings = config.meta_combine.explore
+        if config.parametrisation.set:
+            raise InputError(
+                "meta_combine.inputs: a published set has no forms to explore; use 'inputs: [self]'"
+            )
         cards = [f"card-{k}-{Path(card).stem}" for k, card in enumerate(settings.cards)]
         self.names = [f"form-{k}" for k in range(settings.candidates)] + cards
         for key in ("choose", "write"):
@@ -137,7 +141,8 @@ def build_ensemble(config: Config, explored: Sequence[ExploredForm], points: int
         accepted = [one for one, own in zip(explored, merit) if own.any()]
         picked = settings.choose or diverse(accepted, settings.keep or 0)
         merit = [np.array([float(name in picked)]) for name in by_name]
-    return Ensemble(explored, merit, exact_level(config.tolerance.confidence), build_recipe(config))
+    confidence = exact_level(config.tolerance.confidence)
+    return Ensemble(explored, merit, confidence, build_recipe(config), list(config.qcd_ranges))
 
 
 def target_replicas(config: Config, settings: Nuclear) -> np.ndarray:
