@@ -20,17 +20,17 @@ from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import Mixture
 from pdfscan.qcd import xgrid
 from pdfscan.qcd.bases import OnePdf
-from pdfscan.qcd.evolution import Evolution, PdfBasis
+from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.tensors import array, eye
-from pdfscan.theory.predictor import exact_components
+from pdfscan.theory.predictor import exact_components, table_mixing
 from pdfscan.theory.scales import SEVEN_POINTS, seven_point_sources
 
 
 def seven_copies(basis: PdfBasis, state: State, mixing: Tensor | None, backwards: bool = True) -> OnePdf:
     """The first PDF of ``state`` as a basis for the seven points. ``mixing`` matters only for an evolution."""
     weights = state.grid.value[0]
-    if isinstance(basis, Evolution) and mixing is not None:
-        weights = (mixing[basis.qcd.inputs] @ weights.view(-1, xgrid.SIZE)).flatten()
+    if mixing is not None and (flavours := table_mixing(basis, mixing)) is not None:
+        weights = (flavours @ weights.view(-1, xgrid.SIZE)).flatten()
     return OnePdf(basis, weights, len(SEVEN_POINTS), backwards)
 
 

@@ -21,6 +21,7 @@ from pdfscan.dual import Dual
 from pdfscan.errors import InputError
 from pdfscan.qcd.bases import OnePdf
 from pdfscan.qcd.evolution import LOWEST_SCALE, Evolution, PdfBasis, Qcd
+from pdfscan.qcd.variation import VariedEvolution
 from pdfscan.sections import ORDERS
 from pdfscan.storage import cached
 from pdfscan.tensors import array, tensor
@@ -242,6 +243,11 @@ class TableBuilder:
 
     def _varied_table(self, part: Part) -> FkTable:
         """The table of ``part``. If alpha_s or a mass is fitted, it is interpolated between tables at a few values."""
+        if isinstance(self.basis, VariedEvolution) and self._factors != CENTRAL:
+            # Missing rows cannot be interpolated. They are the same at all values, and `build` will name them.
+            first = replace(self, basis=self.basis.nodes[0])._table(part)
+            if first.missing.any():
+                return first
         return table_over(self.basis, lambda basis: replace(self, basis=basis)._table(part))
 
     def _table(self, part: Part) -> FkTable:
