@@ -64,11 +64,9 @@ def default(**settings: object) -> Settings:
 #: For each case: the larger size, the commands, and the configuration for a folder and a size.
 CASES: dict[str, tuple[int, list[str], Callable[[Path, int], Settings]]] = {
     "points": (
-        50_000,
+        25_000,
         [*SURROGATE, "lm-scan"],
-        lambda folder, n: only(
-            *(pseudodata(folder, n * k // 5, DIS, seed=j) for j, k in enumerate((2, 2, 1)))
-        ),
+        lambda folder, n: only(*(pseudodata(folder, n * k // 5, DIS, seed=j) for j, k in enumerate((4, 1)))),
     ),
     "ratio": (20_000, [*SURROGATE, "lm-scan"], lambda folder, n: only(pseudodata(folder, n, RATIO))),
     "matrix": (3000, ["data", "sample"], with_matrix),

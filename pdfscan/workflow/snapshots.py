@@ -13,7 +13,7 @@ import mmap
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from types import MethodType
@@ -97,7 +97,13 @@ class _Writer:
         if not (kind := type(value)).__module__.startswith(_MODULES):
             raise TypeError(f"a snapshot cannot hold {value!r}")
         if id(value) not in self._numbers:
-            self.objects.append([f"{kind.__module__}:{kind.__qualname__}", self(vars(value))])
+            # Cached properties, such as HOPPET's large tables, are found again if they are needed.
+            own = {
+                key: item
+                for key, item in vars(value).items()
+                if not isinstance(getattr(kind, key, None), cached_property)
+            }
+            self.objects.append([f"{kind.__module__}:{kind.__qualname__}", self(own)])
             self._numbers[id(value)] = len(self.objects) - 1
         return ["object", self._numbers[id(value)]]
 
