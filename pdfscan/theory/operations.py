@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdfscan.data.measurement import MAX_MATRIX_POINTS
 from pdfscan.dual import Dual
+from pdfscan.errors import InputError
 from pdfscan.tensors import zeros
 from pdfscan.theory.strips import Strip, StripMatrix
 
@@ -39,6 +41,8 @@ class Quotient:
         if name == "sum":
             return Quotient(stacked([1] * len(sizes)))
         if name == "normalised":
+            if total > MAX_MATRIX_POINTS:  # Every value depends on all others.
+                raise InputError(f"a normalised spectrum may have {MAX_MATRIX_POINTS} bins, not {total}")
             return Quotient(
                 StripMatrix.identities(total), StripMatrix.of(widths[:, None].expand(total, total))
             )

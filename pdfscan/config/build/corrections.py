@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pdfscan.config.references import locate
 from pdfscan.data.k_factors import read_correlated_factors, read_factors
-from pdfscan.data.measurement import Measurement, Source
+from pdfscan.data.measurement import MAX_MATRIX_POINTS, Measurement, Source
 from pdfscan.errors import InputError, naming
 from pdfscan.sections import ORDERS, Order
 from pdfscan.tensors import array
@@ -104,6 +104,11 @@ def product(
         if one.errors:
             variances += (own.errors / own.values) ** 2
             correlated.append(own.shifts[own.shifts.any(1)] / own.values)
+    if variances.any() and count > MAX_MATRIX_POINTS:
+        raise InputError(
+            f"k_factors: errors are propagated for at most {MAX_MATRIX_POINTS} bins, not {count}; "
+            "split the set, or give 'errors: false'"
+        )
     # An uncorrelated error is one source for each bin that has it.
     independent = (np.flatnonzero(variances)[:, None] == np.arange(count)) * np.sqrt(variances)
     return factors, np.concatenate([independent, *correlated])

@@ -28,7 +28,8 @@ from pdfscan.tensors import tensor
 from pdfscan.theory import expressions
 
 #: The documented limit on the points of all sets together. A larger fit is refused before any table is built.
-MAX_TOTAL_POINTS = 50_000
+#: The second is that on the rows of their FK tables, of which a ratio has two for each point.
+MAX_TOTAL_POINTS, MAX_TABLE_ROWS = 25_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,10 @@ def build_theories(
                 with naming(f"theory_parameters.{key}.datasets.{name}"):
                     factors[key] = effect_factors(parameter.datasets[name], dataset, own, len(theory.widths))
         theories[name] = replace(theory, operation=replace(theory.operation, factors=factors))
+        if sum(len(one.table) for one in theories.values()) > MAX_TABLE_ROWS:
+            raise InputError(
+                f"datasets.{name}: the theory tables pass the limit of {MAX_TABLE_ROWS} rows in all"
+            )
     return theories
 
 
