@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
 
     from pdfscan.pdfsets.pdfset import PdfSet
-    from pdfscan.qcd.evolution import PdfBasis
+    from pdfscan.qcd.evolution import PdfBasis, Qcd
     from pdfscan.theory.fk_tables import FkTable
 else:
     ModelMetaclass = type(BaseModel)
@@ -38,6 +38,9 @@ class Theory:
     ``basis`` supplies the last two, and the PDFs at every scale that the table is folded with. ``target_mass``
     says whether deep-inelastic scattering is to have target-mass corrections. With a ``variation``, the table is for
     other scales than the process's own. The process still gives its blocks at its own scales, but order by order.
+
+    ``configured`` is the QCD of the section ``theory``, if it is known. That of ``basis`` differs from it for a
+    published set, and where alpha_s or a mass is fitted.
     """
 
     order: Order
@@ -45,6 +48,7 @@ class Theory:
     basis: "PdfBasis"
     target_mass: bool = True
     variation: Variation | None = None
+    configured: "Qcd | None" = None
 
     @property
     def mc(self) -> float:

@@ -282,6 +282,11 @@ def test_a_users_process_is_varied_if_it_gives_its_orders_and_refused_if_not(cen
     assert fixed == pytest.approx(np.full((7, 1), expected[0]), rel=1e-9)
 
 
+def test_a_sets_own_grid_is_read_at_the_scale_of_an_fk_table(shared, central):
+    path = shared / "reference/fk/FK_HERACOMBCCEM.pineappl.lz4"
+    assert on_members({"grid": path}, central) == pytest.approx(on_members({"grid": path}, central, q0=1.65))
+
+
 def test_what_has_no_lower_orders_is_refused_or_stays_as_it_is(shared, central, tmp_path):
     table = {"grid": shared / "reference/fk/FK_HERACOMBCCEM.pineappl.lz4", "evolve": True}
     orders = [(power, 2, 0, 0) for power in range(4)]

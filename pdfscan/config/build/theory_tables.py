@@ -36,15 +36,19 @@ from pdfscan.theory.scales import CENTRAL, SEVEN_POINTS, ScaleFactors, Variation
 _STRETCHES_LISTED = 20
 
 
+def _qcd(config: Config) -> Qcd:
+    own = config.theory
+    return Qcd(ORDERS.index(own.order) + 1, own.q0, own.alpha_s, own.mz, own.mc, own.mb, own.q_min or own.q0)
+
+
 def build_evolution(config: Config) -> Evolution:
     """The evolution that the section ``theory`` describes. This is quick: HOPPET runs only when it is first used."""
-    own = config.theory
-    loops = ORDERS.index(own.order) + 1
-    return Evolution(Qcd(loops, own.q0, own.alpha_s, own.mz, own.mc, own.mb, own.q_min or own.q0))
+    return Evolution(_qcd(config))
 
 
 def build_theory(config: Config, basis: PdfBasis) -> Theory:
-    return Theory(config.theory.order, config.theory.heavy_quarks, basis, config.theory.target_mass)
+    own = config.theory
+    return Theory(own.order, own.heavy_quarks, basis, own.target_mass, configured=_qcd(config))
 
 
 @dataclass(frozen=True)

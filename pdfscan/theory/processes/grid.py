@@ -23,7 +23,6 @@ from pdfscan.theory.process import Bins, Hadrons, Layout, Part, Points, Theory, 
 
 if TYPE_CHECKING:
     from pdfscan.pdfsets.pdfset import PdfSet
-    from pdfscan.qcd.evolution import Qcd
     from pdfscan.theory.fk_tables import FkTable
 
 #: FK tables state their starting scale to about this relative accuracy.
@@ -137,7 +136,7 @@ class Grid(TwoHadronProcess):
 
     def _blocks(self, grid: GridFile, points: Points, theory: Theory, hadrons: Hadrons) -> Iterator[Block]:
         qcd = theory.basis.qcd
-        _check_fk_table(grid, self, qcd)
+        _check_fk_table(grid, self, theory)
         if missing := [order for order in self.orders or () if order not in grid.orders]:
             raise InputError(f"has no order {list(missing[0])}; it has {[list(one) for one in grid.orders]}")
         orders = self._used_orders(grid.orders, theory.order)
@@ -145,7 +144,8 @@ class Grid(TwoHadronProcess):
         arrange = _arrangement(pids, HADRON_PIDS[hadrons.fitted], self, hadrons.target)
         for row, index in enumerate(np.flatnonzero(points.keep)):
             for block in grid.blocks(int(index), row, orders, theory.alpha_s, theory.variation is not None):
-                yield arrange(replace(block, q=qcd.q0) if abs(block.q / qcd.q0 - 1) < _SAME_Q0 else block)
+                start = [q for q in (qcd.q0, qcd.q_min) if abs(block.q / q - 1) < _SAME_Q0]
+                yield arrange(replace(block, q=start[0]) if start else block)
 
     def _open(self, name: str) -> GridFile:
         path = self.locate(name)
@@ -173,9 +173,12 @@ class Grid(TwoHadronProcess):
             facts = json.dumps({key: getattr(grid, key) for key in names}, default=sorted)
             return {"facts": np.array(facts), "widths": grid.widths}
 
-        stored = cached("grids", [file_digest(self.locate(name)), self.corrections, names], read)
-        facts = _Facts(widths=stored["widths"], **json.loads(stored["facts"].item()))
-        return replace(facts, orders=[(alpha_s, alpha) for alpha_s, alpha in facts.orders])
+        key = file_digest(self.locate(name)), self.corrections
+        if key not in _KNOWN_FACTS:
+            stored = cached("grids", [*key, names], read)
+            facts = _Facts(widths=stored["widths"], **json.loads(stored["facts"].item()))
+            _KNOWN_FACTS[key] = replace(facts, orders=[(alpha_s, alpha) for alpha_s, alpha in facts.orders])
+        return _KNOWN_FACTS[key]
 
     def _used_orders(self, present: Sequence[Powers], order: Order) -> list[Powers]:
         return sorted(set(self.orders)) if self.orders else qcd_orders(present, ORDERS.index(order) + 1)
@@ -231,13 +234,23 @@ class _Facts:
     corrected: bool
 
 
+#: The facts that this process has met, by the hash of their file and the setting `corrections`. A run asks often.
+_KNOWN_FACTS: dict[tuple[str, bool | None], _Facts] = {}
+
+
 def _order_name(steps: int) -> str:
     return "N" * steps + "LO" if steps < 3 else f"N{steps}LO"
 
 
-def _check_fk_table(grid: GridFile, term: Grid, qcd: "Qcd") -> None:
-    """An FK table has the evolution and the coupling built in, so it has to agree with the fit about them."""
-    if grid.fk_scale and abs(grid.fk_scale / qcd.q0 - 1) > _SAME_Q0 and not term.evolve:
+def _check_fk_table(grid: GridFile, term: Grid, theory: Theory) -> None:
+    """An FK table has the evolution and the coupling built in, so it has to agree with the settings about them.
+
+    A published set's own grid has no Q0, and is read at the table's scale.
+    """
+    from pdfscan.qcd.evolution import Evolution
+
+    qcd, starts_at_q0 = theory.configured or theory.basis.qcd, isinstance(theory.basis, Evolution)
+    if grid.fk_scale and abs(grid.fk_scale / qcd.q0 - 1) > _SAME_Q0 and starts_at_q0 and not term.evolve:
         remedy = "set 'evolve: true' to evolve up to it" if grid.fk_scale > qcd.q0 else "lower theory.q0"
         raise InputError(f"is an FK table for Q0 = {grid.fk_scale:.5g} GeV, not {qcd.q0:g} GeV; {remedy}")
     different = [
