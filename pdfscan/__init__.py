@@ -22,7 +22,7 @@ __version__ = "0.2.0.dev0"
 
 #: The public names, by the module that defines them.
 _PUBLIC = {
-    "pdfscan.api.calls": ["fit", "load", "predict", "run"],
+    "pdfscan.api.calls": ["fit", "load", "predict", "profile", "run"],
     "pdfscan.api.fit": ["Fit"],
     "pdfscan.api.results": ["Bands", "BestFit", "Chi2", "Prediction", "Scan"],
     "pdfscan.analysis.user_function": ["Pdf"],

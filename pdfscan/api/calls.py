@@ -1,4 +1,4 @@
-"""The functions with which Python starts: ``fit``, ``run``, ``load`` and ``predict``.
+"""The functions with which Python starts: ``fit``, ``run``, ``load``, ``predict`` and ``profile``.
 
 All take ``settings``, which are what ``--set`` takes on the command line, by dotted key, and a ``device``,
 "cpu" or "cuda".
@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pdfscan.analysis.results.profile import Profile
 from pdfscan.api.fit import Fit
 from pdfscan.api.origins import InMemory, InRun
 from pdfscan.api.results import Prediction
@@ -104,21 +105,56 @@ def run(
     return Fit(InRun(pipeline))
 
 
-def predict_with(config: Config, called: str, pdf: str, machine: Machine) -> Prediction:
+def predict_with(
+    config: Config, called: str, pdf: str, machine: Machine, evolve: bool, scales: bool
+) -> Prediction:
     _require_inputs(config, called)
     with machine.active():
         from pdfscan.config.build import predict
 
-        return Prediction(**predict.predict(config, pdf))
+        return Prediction(**predict.predict(config, pdf, evolve, scales))
 
 
 def predict(
-    config: str | Path | Settings, pdf: str | Path, settings: Settings | None = None, device: str = "cpu"
+    config: str | Path | Settings,
+    pdf: str | Path,
+    settings: Settings | None = None,
+    device: str = "cpu",
+    *,
+    evolve: bool = False,
+    scales: bool = False,
 ) -> Prediction:
     """The predictions, chi2 and observables of a configuration for the LHAPDF set ``pdf``, given as SET[/MEMBER].
 
-    >>> member = pdfscan.predict("default", "runs/default/hessian/current/default_hessian/1")
+    Without a member, the result has the set's ``uncertainties``. With ``evolve`` the set is read only at Q0, and
+    not from its own grid at every scale. ``scales`` adds the ``scale_bands``.
+
+    >>> member = pdfscan.predict("default", "runs/default/hessian/current/default_hessian/1", evolve=True)
     >>> member.pdf
     'default_hessian/1'
     """
-    return predict_with(load_config(config, settings or {}), _called(config), str(pdf), Machine(device))
+    loaded = load_config(config, settings or {})
+    return predict_with(loaded, _called(config), str(pdf), Machine(device), evolve, scales)
+
+
+def profile(
+    config: str | Path,
+    pdf: str | Path | None = None,
+    run_dir: str | Path | None = None,
+    settings: Settings | None = None,
+    device: str = "cpu",
+) -> Profile:
+    """Update the published set ``pdf`` with the data of ``config``, and write all that ``pdfscan profile`` does.
+
+    >>> from pathlib import Path
+    >>> _ = Path("nmc.yaml").write_text("datasets: {NMC_NC_NOTFIXED_P_EM-SIGMARED: {variant: legacy}}")
+    >>> result = pdfscan.profile("nmc.yaml", "runs/default", settings={"tolerance.delta_chi2": 100})
+    >>> result.chi2.after < result.chi2.before
+    True
+    """
+    from pdfscan.workflow import profile
+
+    pipeline = profile.profiling(
+        _pipeline(config, run_dir, settings, device), None if pdf is None else str(pdf)
+    )
+    return profile.profile(pipeline)[0]

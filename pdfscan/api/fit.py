@@ -103,9 +103,12 @@ def _parameters(surface: "Surface", given: Any) -> np.ndarray:
 
 def _rows(surface: "Surface", given: Any) -> "Tensor":
     """The same as a batch, (row, par)."""
+    from pdfscan.dual import Dual
     from pdfscan.tensors import tensor
 
-    return tensor(np.atleast_2d(_parameters(surface, given)))
+    rows = tensor(np.atleast_2d(_parameters(surface, given)))
+    surface.model.require_tabulated(surface.form.at(Dual(rows)))
+    return rows
 
 
 def _with_sum_rules(surface: "Surface", given: Any) -> "Tensor":

@@ -1,8 +1,9 @@
 """The results that the Python interface returns. They add a figure to what an analysis found."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pdfscan.analysis.results import fit, scans, surveys
+from pdfscan.analysis.results import fit, prediction, scans, surveys
 from pdfscan.analysis.results.notes import noted, pseudodata_notes
 from pdfscan.analysis.results.scans import LowerMinimum
 from pdfscan.report.stamp import marking_pseudodata
@@ -89,10 +90,10 @@ class BestFit(_Noted, fit.BestFit):
             return chi2_figure(self.datasets)
 
 
-class Prediction(fit.Prediction):
+class Prediction(prediction.Prediction):
     """What a PDF set predicts: ``chi2`` and ``predictions`` of each of the ``datasets``, and the ``observables``.
 
-    >>> result = pdfscan.predict("default", "runs/default/hessian/current/default_hessian")
+    >>> result = pdfscan.predict("default", "runs/default/hessian/current/default_hessian", evolve=True)
     >>> len(result.datasets["HERA"].predictions) == result["datasets"]["HERA"]["points"]
     True
     >>> result.figure().savefig("chi2.png")
@@ -104,6 +105,24 @@ class Prediction(fit.Prediction):
 
         with marking_pseudodata(any(one.pseudodata for one in self.datasets.values())):
             return chi2_figure(self.datasets)
+
+    def write(self, folder: str | Path) -> None:
+        """Write the predictions as CSV into ``folder``, with the tables and figures of data against theory.
+
+        >>> pdfscan.predict({"observables": {"g": {"pdf": "g", "x": 0.1, "q": 10}}}, "runs/default").write("out")
+        """
+        from pdfscan.report import pull_figures
+        from pdfscan.report.drawings import draw_into
+        from pdfscan.report.tables_out import write_csv, write_pulls
+
+        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        write_csv(folder / "predictions.csv", self.table())
+        if self.pulls:
+            write_pulls(folder, self.pulls)
+            figures = pull_figures.overview(self.pulls) | pull_figures.each_set(
+                self.pulls, [self.pdf.removesuffix("/0")]
+            )
+            draw_into(folder, figures, any(one.pseudodata for one in self.datasets.values()))
 
 
 class Chi2(Result):

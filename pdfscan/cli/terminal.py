@@ -7,9 +7,11 @@ from itertools import islice
 
 import click
 
-from pdfscan.analysis.results.fit import BestFit, DataSetFit, DataSetPrediction, Prediction
+from pdfscan.analysis.results.fit import BestFit, DataSetFit
 from pdfscan.analysis.results.impact import Impact
 from pdfscan.analysis.results.notes import cautions
+from pdfscan.analysis.results.prediction import DataSetPrediction, Prediction
+from pdfscan.analysis.results.profile import Profile
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.scans import LowerMinimum, Scan
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
@@ -160,6 +162,8 @@ def _hessian(summary: HessianSummary) -> None:
     statuses = Counter(end.status for one in summary.directions for end in (one.plus, one.minus))
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     _say(f"{summary.set}: {summary.members} members at {summary.tolerance}; ends: {counts}")
+    for one in summary.variations or []:
+        _say(f"{one.set}/{one.member}: {one.parameter} = {one.value:.5g}, Delta chi2 = {one.delta_chi2:.3g}")
     _notes(cautions(summary.approximations))
 
 
@@ -187,10 +191,48 @@ def _combination(summary: CombinationSummary) -> None:
 def _prediction(result: Prediction) -> None:
     if result.datasets:
         _chi2_table(result)
+    if result.chi2_with_pdf_errors is not None:
+        sets = {**dict(islice(result.datasets.items(), _MOST_ROWS)), "total": result}
+        rows = [[name, f"{one['chi2_with_pdf_errors']:.1f}"] for name, one in sets.items()]
+        table(["data set", "chi2 with PDF errors"], rows)
+    bands = (("PDF, 68% CL", result.uncertainties), ("scales", result.scale_bands))
     for name, values in islice(result.observables.items(), _MOST_ROWS):
         first = ", ".join(f"{value:.6g}" for value in values[:_MOST_BINS])
-        _say(f"{name} = {first}{', ...' * (len(values) > _MOST_BINS)}")
+        errors = [
+            f" {own.upper[0] - values[0]:+.3g} {own.lower[0] - values[0]:+.3g} ({kind})"
+            for kind, band in bands
+            if band and len(values) == 1 and (own := band.observables.get(name))
+        ]
+        _say(f"{name} = {first}{', ...' * (len(values) > _MOST_BINS)}{''.join(errors)}")
     _notes(result.approximations)
+
+
+@_describe.register
+def _profile(result: Profile) -> None:
+    _say(f"{result.pdf}, profiled at {result.tolerance}")
+    sets = {**dict(islice(result.datasets.items(), _MOST_ROWS)), "total": result.chi2}
+    rows = [
+        [name + " (pseudo-data)" * one.pseudodata, str(one.points), f"{one.before:.1f}", f"{one.after:.1f}"]
+        for name, one in sets.items()
+    ]
+    table(["data set", "points", "chi2 before", "after"], rows)
+    largest = sorted(result.shifts.items(), key=lambda item: -abs(item[1].value))[:_MOST_BINS]
+    shifts = ", ".join(f"{name} = {one.value:+.2f}" for name, one in largest)
+    _say(f"the shifts of the error directions add {result.penalty:.1f}; the largest are {shifts}")
+    rows = [
+        [
+            name,
+            *(
+                f"{c:.5g} {high - c:+.3g} {low - c:+.3g}"
+                for c, low, high in (one.before[:, 0], one.after[:, 0])
+            ),
+        ]
+        for name, one in islice(result.observables.items(), _MOST_ROWS)
+        if one.before.shape[1] == 1
+    ]
+    if rows:
+        table(["observable", "before", "after"], rows, numeric=False)
+    _notes(cautions(result.approximations))
 
 
 @_describe.register

@@ -1,4 +1,4 @@
-"""The commands beside the pipeline: ``scan``, ``predict``, ``impact``, ``download``, ``init`` and ``schema``."""
+"""The commands beside the pipeline, from ``scan`` and ``predict`` to ``schema``."""
 
 from __future__ import annotations
 
@@ -70,17 +70,49 @@ def scan(
 @main.command()
 @with_pipeline
 @click.option("--pdf", required=True, metavar="SET[/MEMBER]", help="A name, a folder or a .tar.gz.")
+@click.option(
+    "--evolve", is_flag=True, help="Read the set only at Q0, and evolve it with the configuration's theory."
+)
+@click.option("--scales", is_flag=True, help="Add the bands of the seven-point scale variation.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write tables and figures of data against theory here.",
+)
 @_JSON
-def predict(pipeline: Pipeline, pdf: str, output: Path | None) -> None:
-    """Compute predictions, chi2 and observables for any PDF set."""
+def predict(
+    pipeline: Pipeline, pdf: str, evolve: bool, scales: bool, out: Path | None, output: Path | None
+) -> None:
+    """Compute predictions, chi2 and observables for any PDF set, with its errors."""
     from pdfscan.api.calls import predict_with
     from pdfscan.cli import terminal
     from pdfscan.storage import save_json
 
-    result = predict_with(pipeline.config, shlex.join(pipeline.arguments), pdf, pipeline.machine)
+    result = predict_with(
+        pipeline.config, shlex.join(pipeline.arguments), pdf, pipeline.machine, evolve, scales
+    )
     if output:
         save_json(output, result)
     terminal.show(result)
+    if out:
+        result.write(out)
+
+
+@main.command()
+@with_pipeline
+@click.option("--pdf", metavar="SET", help="A name, a folder or a .tar.gz.  [default: parametrisation.set]")
+@_JSON
+def profile(pipeline: Pipeline, pdf: str | None, output: Path | None) -> None:
+    """Update a published PDF set with the data, and show it before and after."""
+    from pdfscan.cli import terminal
+    from pdfscan.storage import save_json
+    from pdfscan.workflow import profile
+
+    result, folder = profile.profile(profile.profiling(pipeline, pdf))
+    if output:
+        save_json(output, result)
+    terminal.show(result)
+    click.echo(f"set: {result.set}\nprofile: {folder / 'profile.html'}")
 
 
 @main.command()

@@ -195,6 +195,14 @@ class Config(Section):
                 f"theory_parameters.{next(iter(self.qcd_ranges))}",
                 "cannot be varied for a published set, which has its own",
             )
+        for value in self.hessian.refitted:
+            key = "hessian.alpha_s" if value in (self.hessian.alpha_s or ()) else "hessian.alpha_s_series"
+            if self.parametrisation.set:
+                raise refuse(key, "cannot be varied for a published set, which has its own")
+            if not (ends := self.qcd_ranges.get("alpha_s", (value, value)))[0] <= value <= ends[1]:
+                raise refuse(
+                    key, f"{value:g} is outside theory_parameters.alpha_s.range, {ends[0]:g} to {ends[1]:g}"
+                )
         if self.parametrisation.set and self.sample.sets:
             raise refuse("sample.sets", "does not go with 'form: published'")
         if self.compute_truth.command and self.compute_truth.table:

@@ -1,6 +1,8 @@
 """Write a PDF set in LHAPDF 6's format: a folder with ``NAME.info``, and ``NAME_0000.dat`` and so on."""
 
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +61,23 @@ def _flavours(grid: Subgrid) -> list[int]:
     return [*(PIDS[column] for column in _COLUMNS), *grid.others]
 
 
-def write_member(path: Path, grids: list[Subgrid], member: int, kind: str) -> None:
-    """Write the member number ``member`` of ``grids`` to ``path``. ``kind`` is central, error or replica.
+def _metadata(info: Mapping[str, Any]) -> str:
+    # LHAPDF misreads lists that are written with dashes, so each list stays in brackets on one line.
+    lines = (
+        yaml.safe_dump(
+            {key: value}, default_flow_style=None if isinstance(value, list) else False, width=float("inf")
+        )
+        for key, value in info.items()
+    )
+    return "".join(lines)
+
+
+def _write_member(path: Path, grids: list[Subgrid], member: int, header: Mapping[str, Any]) -> None:
+    """Write the member number ``member`` of ``grids`` to ``path``, below the metadata of its ``header``.
 
     Each subgrid becomes a block: its x knots, its Q knots, its partons, and a row for each pair of x and Q.
     """
-    parts = [f"PdfType: {kind}\nFormat: lhagrid1\n---\n".encode()]
+    parts = [f"{_metadata(header)}---\n".encode()]
     for grid in grids:
         pids = " ".join(map(str, _flavours(grid))).encode() + b"\n"
         columns = [*_COLUMNS, *range(len(PIDS), grid.xf.shape[-1])]
@@ -95,15 +108,36 @@ def write_info(folder: Path, pdf_set: PdfSet, members: int) -> None:
     info["SetIndex"] = set_index(folder.name)
     info["SetDesc"] = " ".join(info["SetDesc"].split())
     folder.mkdir(parents=True)
-    # LHAPDF misreads lists that are written with dashes, so each list stays in brackets on one line.
-    text = yaml.safe_dump(info, default_flow_style=None, sort_keys=False, width=float("inf"))
-    (folder / f"{folder.name}.info").write_text(text, encoding="utf-8")
+    (folder / f"{folder.name}.info").write_text(_metadata(info), encoding="utf-8")
 
 
-def write_set(parent: Path, pdf_set: PdfSet) -> None:
-    """Write a whole set into a new folder in ``parent``. All its members must have the same knots."""
-    folder, (grids,) = parent / pdf_set.name, pdf_set.groups
-    write_info(folder, pdf_set, len(pdf_set))
-    for member in range(len(pdf_set)):
-        kind = "central" if not member else "replica" if pdf_set.error_type == "replicas" else "error"
-        write_member(folder / f"{pdf_set.name}_{member:04d}.dat", grids, member, kind)
+def write_members(folder: Path, pdf_set: PdfSet, of_set: Mapping[str, Any], first: int, kind: str) -> None:
+    """Write the members of ``pdf_set`` as the numbers from ``first`` on, into a set with the metadata ``of_set``.
+
+    ``kind`` is their ``PdfType``, except for number 0. A member's header has whatever differs from the set's
+    metadata, such as its own alpha_s.
+    """
+    places = [(grids, k) for grids in pdf_set.groups for k in range(len(grids[0].xf))]
+    for member, (grids, k) in enumerate(places):
+        own = pdf_set.member_info[member] if pdf_set.member_info else pdf_set.info
+        header = {"PdfType": kind if first + member else "central", "Format": "lhagrid1"}
+        header |= {key: value for key, value in own.items() if key in of_set and of_set[key] != value}
+        _write_member(folder / f"{folder.name}_{first + member:04d}.dat", grids, k, header)
+
+
+def write_set(
+    parent: Path, pdf_set: PdfSet, variations: Mapping[str, Sequence[PdfSet]] | None = None
+) -> None:
+    """Write a whole set into a new folder in ``parent``.
+
+    ``variations`` are pairs of further members, by LHAPDF's name of the parameter that they vary, such as "as".
+    """
+    folder, variations = parent / pdf_set.name, variations or {}
+    further = [one for pair in variations.values() for one in pair]
+    described = replace(pdf_set, error_type="+".join([pdf_set.error_type, *variations]))
+    write_info(folder, described, len(pdf_set) + len(further))
+    write_members(
+        folder, pdf_set, pdf_set.info, 0, "replica" if pdf_set.error_type == "replicas" else "error"
+    )
+    for number, one in enumerate(further, len(pdf_set)):
+        write_members(folder, one, pdf_set.info, number, "central")

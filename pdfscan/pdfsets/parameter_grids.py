@@ -33,6 +33,4 @@ def write_grids(
             info = part.info | {"SetDesc": "pdfscan parameter points. Their spread is not a PDF uncertainty."}
             described = replace(part, error_type="replicas", confidence=-1, info=info)
             lhapdf_write.write_info(folder, described, len(parameters))
-        for row in range(len(batch)):
-            path = folder / f"{folder.name}_{start + row:04d}.dat"
-            lhapdf_write.write_member(path, part.groups[0], row, "replica" if start + row else "central")
+        lhapdf_write.write_members(folder, part, info, start, "replica")

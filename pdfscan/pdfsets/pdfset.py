@@ -137,6 +137,15 @@ class PdfSet:
         groups = [[grid.conjugate() for grid in group] for group in self.groups]
         return replace(self, groups=groups, conjugated=not self.conjugated)
 
+    def members(self, start: int, stop: int) -> "PdfSet":
+        """The members from ``start`` up to, but without, ``stop``."""
+        groups, first = [], 0
+        for group in self.groups:
+            own = slice(max(start - first, 0), max(stop - first, 0))
+            groups += [[replace(grid, xf=grid.xf[own]) for grid in group]] * bool(len(group[0].xf[own]))
+            first += len(group[0].xf)
+        return replace(self, groups=groups, member_info=self.member_info[start:stop])
+
     def mixed(self, weights: np.ndarray) -> "PdfSet":
         """The set whose members are sums of these, with ``weights`` (new member, member), on member 0's knots.
 

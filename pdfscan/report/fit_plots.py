@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pdfscan.analysis.results.fit import DataSetFit, DataSetPrediction
+from pdfscan.analysis.results.fit import DataSetFit
+from pdfscan.analysis.results.prediction import DataSetPrediction
 from pdfscan.analysis.results.pulls import NuisanceParameters, Pulls, SetPulls
 from pdfscan.report import labels
 from pdfscan.report.data_plots import draw_pulls, horizontal_axis, pull_bands

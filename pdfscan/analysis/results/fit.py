@@ -1,11 +1,11 @@
-"""The best fit, and the predictions of a given PDF set."""
+"""The best fit."""
 
 from dataclasses import field
 
 from pdfscan.results import Number, Result, Table
 
 
-def _marked(name: str, pseudodata: bool) -> str:
+def marked(name: str, pseudodata: bool) -> str:
     return name + " (pseudo-data)" * pseudodata
 
 
@@ -39,45 +39,6 @@ class BestFit(Result):
         return Table(["dataset", "points", "chi2", "s", "pseudodata"], rows)
 
     def __repr__(self) -> str:
-        rows = [[_marked(name, one.pseudodata), one.points, one.chi2] for name, one in self.datasets.items()]
+        rows = [[marked(name, one.pseudodata), one.points, one.chi2] for name, one in self.datasets.items()]
         total = f"chi2 = {self.chi2:.1f} for {self.points} points, with {self.prior_chi2:.1f} from the priors"
         return f"{total}\n{Table(['data set', 'points', 'chi2'], rows)}"
-
-
-class DataSetPrediction(Result):
-    """One data set's chi2 for a given PDF set, and the prediction for each point that passes the cuts."""
-
-    chi2: Number
-    points: int
-    predictions: list[Number]
-    pseudodata: bool
-
-
-class Prediction(Result):
-    """What one member of a PDF set predicts. Its table has a row for each point and for each bin of an observable."""
-
-    #: The set and the member, as NAME/MEMBER.
-    pdf: str
-    #: That of the data alone, with their joint covariance.
-    chi2: Number
-    points: int
-    datasets: dict[str, DataSetPrediction]
-    observables: dict[str, list[Number]]
-    warnings: list[str]
-    approximations: list[str]
-
-    def table(self) -> Table:
-        series = [("dataset", name, one.predictions) for name, one in self.datasets.items()]
-        series += [("observable", name, values) for name, values in self.observables.items()]
-        rows = [[kind, name, k, value] for kind, name, values in series for k, value in enumerate(values)]
-        return Table(["kind", "name", "bin", "prediction"], rows)
-
-    def __repr__(self) -> str:
-        sets = [[_marked(name, one.pseudodata), one.points, one.chi2] for name, one in self.datasets.items()]
-        values = [[name, len(own), own[0]] for name, own in self.observables.items()]
-        tables = [
-            Table(["data set", "points", "chi2"], sets),
-            Table(["observable", "bins", "first value"], values),
-        ]
-        title = f"{self.pdf}: chi2 = {self.chi2:.1f} for {self.points} points"
-        return "\n".join([title, *(str(table) for table in tables if table.rows)])

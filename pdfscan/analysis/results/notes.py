@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 _PSEUDODATA, _WEIGHTED = "PSEUDO-DATA", "WEIGHTED"
+#: The notes that begin so say what a result rests on.
+_FUNDAMENTAL = (_PSEUDODATA, _WEIGHTED, "PROFILED", "SCALES")
 #: A note ends with what it applies to, in brackets.
 _OF_OBSERVABLE = re.compile(r"\((observable .*|\d+ observables)\)$")
 
@@ -16,7 +18,7 @@ def cautions(approximations: Sequence[str]) -> list[str]:
     return [
         note
         for note in approximations
-        if note.startswith((_PSEUDODATA, _WEIGHTED)) or _OF_OBSERVABLE.search(note)
+        if note.startswith(_FUNDAMENTAL) or _OF_OBSERVABLE.search(note)
     ]
 
 

@@ -26,6 +26,16 @@ class Direction(Result):
     minus: DirectionEnd
 
 
+class QcdMember(Result):
+    """A ``member`` of a written ``set`` with another ``value`` of alpha_s, mc or mb, its ``parameter``."""
+
+    set: str
+    member: int
+    parameter: str
+    value: float
+    delta_chi2: Number
+
+
 class HessianSummary(Result):
     """The LHAPDF ``set`` of a fit. Member 2k - 1 is the plus end of direction k, and member 2k its minus end."""
 
@@ -37,6 +47,7 @@ class HessianSummary(Result):
     #: Whether the ends were found on an exact likelihood.
     checked: bool
     directions: list[Direction]
+    variations: list[QcdMember] | None = optional()
     failure: str | None
     warnings: list[str] = field(default_factory=list)
     approximations: list[str]

@@ -13,6 +13,7 @@ import numpy as np
 
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.analysis.fit_quality import bound_warnings
+from pdfscan.analysis.profiling import range_warnings
 from pdfscan.analysis.results.fit import BestFit
 from pdfscan.config import Config
 from pdfscan.config.dataset import Dataset
@@ -140,7 +141,9 @@ def fit_warnings(config: Config, model: FitModel, minimum: Minimum, fit: BestFit
     """The warnings to show with a best fit: those about its data, and those about bounds that it runs into."""
     chi2 = {name: one.chi2 for name, one in fit.datasets.items()}
     theory = model.predictions(minimum.parameters[None])[0]
-    return data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit)
+    shifts = {name: z for name, z in fit.parameters.items() if name not in config.theory_parameters}
+    too_far = range_warnings(shifts) if config.parametrisation.set else []
+    return data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit) + too_far
 
 
 @contextmanager

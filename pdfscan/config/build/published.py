@@ -1,17 +1,20 @@
 """Build the basis and the form of a published PDF set, which is read from its own grid."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from pdfscan.confidence import sigmas
 from pdfscan.config import Config
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.theory_tables import build_evolution
+from pdfscan.config.fit import PdfInput
 from pdfscan.config.references import plain
 from pdfscan.errors import InputError, naming
 from pdfscan.parametrisations.parameters import Prior
 from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.pdfsets.published_form import PublishedDeclaration, with_directions
+from pdfscan.storage import digest
 
 #: Our names of the masses, and those in an LHAPDF set's metadata.
 _SET_MASSES = {"mc": "MCharm", "mb": "MBottom", "mz": "MZ"}
@@ -36,14 +39,19 @@ def own_basis(config: Config, pdf_set: PdfSet, key: object) -> SetBasis:
     return SetBasis(pdf_set, replace(build_evolution(config).qcd, **masses), key)  # type: ignore[arg-type]
 
 
+@lru_cache(maxsize=1)
+def _directions(entry: PdfInput, _content: str) -> PdfSet:
+    """Kept in memory, since every model asks for it. ``_content`` makes an edited set count as another."""
+    return with_directions(load_set(entry))
+
+
 def published_basis(config: Config) -> SetBasis:
     """That of ``parametrisation.set``."""
     entry = config.parametrisation.set
     assert entry is not None
     with naming("set"):
-        pdf_set = load_set(entry)
-        key = [plain(entry, True), "directions" if pdf_set.error_type == "replicas" else 0]
-        return own_basis(config, with_directions(pdf_set), key)
+        pdf_set = _directions(entry, digest(plain(entry, True)))
+        return own_basis(config, pdf_set, [plain(entry, True), "error directions"])
 
 
 def declare(config: Config) -> PublishedDeclaration:

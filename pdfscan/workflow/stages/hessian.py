@@ -9,12 +9,11 @@ from pdfscan.analysis.surface import hessian_ends
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.model import build_tolerance
 from pdfscan.config.build.pulls import data_against_theory
-from pdfscan.config.build.written_sets import hessian_set
-from pdfscan.pdfsets.lhapdf_write import write_set
 from pdfscan.report.tables_out import write_csv, write_pulls
 from pdfscan.results import Table
 from pdfscan.storage import save_arrays, save_json, slug
 from pdfscan.tensors import array
+from pdfscan.workflow.hessian_sets import write_hessian_sets
 from pdfscan.workflow.pipeline import Job
 from pdfscan.workflow.stored_fit import load_surface
 
@@ -24,10 +23,7 @@ def run(job: Job) -> HessianSummary:
     surface, tolerance = load_surface(config, job.inputs), build_tolerance(config)
     model, found = surface.model, surface.eigenvectors(tolerance)
     name, parameters = config.hessian.name or f"{slug(config.name)}_hessian", model.form.parameters.names
-    pdf_set = hessian_set(
-        config, model, found.members, tolerance, name, f"Hessian set of the fit '{config.name}'"
-    )
-    write_set(folder, pdf_set)
+    pdf_set, variations = write_hessian_sets(config, surface, tolerance, name, folder)
     save_arrays(folder / "members.npz", {"names": np.array(parameters), "parameters": array(found.members)})
     rows = [[member, *values] for member, values in enumerate(found.members.tolist())]
     write_csv(folder / "members.csv", Table(["member", *parameters], rows))
@@ -38,11 +34,12 @@ def run(job: Job) -> HessianSummary:
         write_pulls(folder, pulls.with_band(lower, upper, tolerance.confidence))
     return HessianSummary(
         set=name,
-        members=len(pdf_set),
+        members=len(pdf_set) + sum(one.set == name for one in variations),
         tolerance=str(tolerance),
         step=config.hessian.step,
         checked=surface.checked,
         directions=directions(found),
+        variations=variations or None,
         failure=failure(found),
         warnings=tolerance.warnings,
         approximations=approximations(config),
