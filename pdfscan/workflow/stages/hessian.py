@@ -36,7 +36,7 @@ def run(job: Job) -> HessianSummary:
         set=name,
         members=len(pdf_set) + sum(one.set == name for one in variations),
         tolerance=str(tolerance),
-        step=config.hessian.step,
+        step=min(config.hessian.step, tolerance.delta_chi2),
         checked=surface.checked,
         directions=directions(found),
         variations=variations or None,
