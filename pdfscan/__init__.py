@@ -24,7 +24,7 @@ __version__ = "0.2.0.dev0"
 _PUBLIC = {
     "pdfscan.api.calls": ["fit", "load", "predict", "profile", "run"],
     "pdfscan.api.fit": ["Fit"],
-    "pdfscan.api.results": ["Bands", "BestFit", "Chi2", "Prediction", "Scan"],
+    "pdfscan.api.results": ["Bands", "BestFit", "Chi2", "Comparison", "Prediction", "Scan"],
     "pdfscan.analysis.user_function": ["Pdf"],
     "pdfscan.parametrisations.own_form": ["Form"],
     "pdfscan.theory.process": ["Bins", "Process", "TwoHadronProcess"],

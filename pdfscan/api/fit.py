@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdfscan.analysis.results import scans
-from pdfscan.api.origins import Origin
-from pdfscan.api.results import Bands, BestFit, Chi2, Scan
+from pdfscan.api.origins import InRun, Origin
+from pdfscan.api.results import Bands, BestFit, Chi2, Comparison, Scan
 from pdfscan.config.load import validate_observable, validate_section
 from pdfscan.config.references import require_files
 from pdfscan.config.stages.scans import MAX_SCAN_POINTS
@@ -306,6 +306,38 @@ class Fit:
             lower_minimum=found.lower_minimum,
             warnings=analyses.tolerance(wanted.confidence).warnings,
             approximations=scan_approximations(config, {}),
+        )
+
+    def compare(
+        self, what: What | None = None, *, x: float | None = None, q: float | None = None
+    ) -> Comparison:
+        """The 68% interval of a quantity by the Hessian, a scan, and the run's stored replicas and posterior.
+
+        ``what`` is as for ``scan``. Without it, the observables of ``lm-scan`` are compared.
+
+        >>> run = pdfscan.run("default", settings={"replicas.count": 10}, until="replicas")
+        >>> run.compare("d / u", x=0.3, q=100).tolerance
+        'Delta chi2 = 1, 68.3% CL'
+        """
+        from dataclasses import replace
+
+        from pdfscan.config.build.approximations import scan_approximations
+        from pdfscan.workflow.comparison import compare_methods
+
+        if not isinstance(self._origin, InRun):
+            raise InputError("a fit in memory has no replicas and no posterior; use pdfscan.run")
+        if what is None and (x, q) != (None, None):
+            raise InputError("x and q complete an expression in PDFs, and none is given")
+        with self._origin.machine.active():
+            analyses, definitions = self._origin.for_scans(), None
+            if what is None:
+                quantities = [analyses.formulas.quantity(name) for name in analyses.scanned_names()]
+            else:
+                quantity, definitions = _quantity(analyses, what, x, q)
+                quantities = [quantity]
+            found = compare_methods(self._origin.pipeline, analyses.surface, quantities)
+        return Comparison(
+            **replace(found, approximations=scan_approximations(self._origin.config, definitions))
         )
 
     def plot(self, scan: Mapping[str, Any], path: str | Path) -> None:

@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+<<<<<<< ours
 from pdfscan.analysis.results import fit, prediction, scans, surveys
+=======
+from pdfscan.analysis.results import fit, sampling, scans, surveys
+>>>>>>> theirs
 from pdfscan.analysis.results.notes import noted, pseudodata_notes
 from pdfscan.analysis.results.scans import LowerMinimum
 from pdfscan.report.stamp import marking_pseudodata
@@ -71,6 +75,22 @@ class Bands(_Noted, surveys.Bands):
 
         with marking_pseudodata(self.uses_pseudodata):
             return bands_figure(self)
+
+
+class Comparison(sampling.Comparison):
+    """The interval of each of the ``observables`` by the Hessian, a scan, replicas and the posterior.
+
+    >>> compared = pdfscan.run("default", settings={"replicas.count": 10}, until="replicas").compare("gluon")
+    >>> list(compared.to_frame()["method"])
+    ['hessian', 'scan', 'replicas']
+    """
+
+    def figure(self) -> "Figure":
+        """A panel for each observable, with the distributions of the samples."""
+        from pdfscan.report.method_plots import comparison_figure
+
+        with marking_pseudodata(bool(pseudodata_notes(self.approximations))):
+            return comparison_figure(self)
 
 
 class BestFit(_Noted, fit.BestFit):

@@ -10,8 +10,12 @@ import click
 from pdfscan.analysis.results.fit import BestFit, DataSetFit
 from pdfscan.analysis.results.impact import Impact
 from pdfscan.analysis.results.notes import cautions
+<<<<<<< ours
 from pdfscan.analysis.results.prediction import DataSetPrediction, Prediction
 from pdfscan.analysis.results.profile import Profile
+=======
+from pdfscan.analysis.results.sampling import Remarked
+>>>>>>> theirs
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.scans import LowerMinimum, Scan
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
@@ -251,6 +255,13 @@ def _impact(result: Impact) -> None:
         table(["data set whose chi2 rises", "points", "Delta chi2", "Delta S"], rows)
     if result.pseudodata:
         _say(f"PSEUDO-DATA: {', '.join(result.pseudodata)}")
+
+
+@_describe.register
+def _methods(result: Remarked) -> None:
+    for line in [*str(result.table()).splitlines(), *map(_one_line, result.remarks)]:
+        _say(line)
+    _notes(cautions(result.approximations))
 
 
 def show(result: Result) -> None:
