@@ -29,7 +29,7 @@ class GluonFusion(pdfscan.Process):
         y_max = np.log(self.sqrt_s / self.mass)
         x1, x2 = np.exp(y_max * (nodes - 1)), np.exp(-y_max * (nodes + 1))
         born = FERMI * theory.alpha_s(self.mass) ** 2 / (288 * np.sqrt(2) * np.pi) * PB_GEV2
-        yield pdfscan.Block.two_hadrons(0, self.mass, {("g", "g"): 1}, x1, x2, born * y_max * widths)
+        yield pdfscan.Block.two_hadrons(0, self.mass, {("g", "g"): 1}, x1, x2, born * y_max * widths, power=2)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,8 @@ class LikelihoodSettings(Section):
     """Multiplicative errors scale with fixed predictions t0, with the data, or with the running prediction."""
     t0: PdfSource | None = None
     """A PDF set whose predictions are t0. By default t0 is the fit's own prediction, iterated until it settles."""
+    theory_errors: Literal["scales"] | None = None
+    """With `scales`, the covariance of seven-point scale variations is added to that of the data."""
 
     @model_validator(mode="after")
     def _used(self) -> Self:

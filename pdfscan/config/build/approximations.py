@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from pdfscan.config import Config
+from pdfscan.config.build.scale_notes import process_lines, scale_lines
 from pdfscan.config.build.theory_errors import theory_error_lines
 from pdfscan.config.build.theory_tables import build_evolution, build_theory
 from pdfscan.errors import naming
@@ -117,7 +118,9 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
 
     Set ``fitted`` to false when the PDFs come from a published set, so that nothing is said about the parametrisation.
     """
-    with_errors = any(one.theory_error for one in config.datasets.values())
+    with_errors = any(
+        [config.likelihood.theory_errors, *(one.theory_error for one in config.datasets.values())]
+    )
     of_the_form = [
         "At Q0: s = sbar, and no intrinsic charm or bottom",
         _form(config),
@@ -127,6 +130,7 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
         *(of_the_form if fitted and not config.parametrisation.set else []),
         f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config, fitted)}; "
         "no theory uncertainties beyond those in the data" + " and those named below" * with_errors,
+        *scale_lines(config, fitted),
     ]
     used: dict[str, tuple[str, Definition | None]] = {
         name: (f"datasets.{name}.theory", dataset.theory) for name, dataset in config.datasets.items()
@@ -139,7 +143,8 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
     kinds: dict[str, dict[str, None]] = {}
     for name, (place, own) in used.items():
         with naming(place):
-            for kind in _lines(own, calculated_with) if isinstance(own, Term) else ():
+            lines = _lines(own, calculated_with) if isinstance(own, Term) else ()
+            for kind in (*lines, *process_lines(config, own, name in config.datasets)):
                 kinds.setdefault(kind, {})[name] = None
     for name, dataset in config.datasets.items():
         for kind in theory_error_lines(dataset.theory_error):

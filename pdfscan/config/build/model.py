@@ -14,6 +14,7 @@ from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import suspecting_data
 from pdfscan.config.build.pseudodata import pseudodata, with_known_errors
 from pdfscan.config.build.published import own_basis, published_basis
+from pdfscan.config.build.scale_errors import seven_copies, with_scale_errors
 from pdfscan.config.build.theory_tables import build_evolution
 from pdfscan.config.references import first_present, plain
 from pdfscan.data.measurement import Measurement
@@ -58,7 +59,26 @@ def model_without_data(config: Config) -> FitModel:
 def build_model(config: Config) -> FitModel:
     """The whole model: data are read and cut, FK tables computed or taken from the cache, pseudo-data drawn."""
     model = model_without_data(config)
-    return with_data(config, model, model.form.at_start(), model.form.mixing)
+    return with_theory_errors(config, with_data(config, model, model.form.at_start(), model.form.mixing))
+
+
+def with_theory_errors(
+    config: Config, model: FitModel, given: tuple[State, Tensor] | None = None
+) -> FitModel:
+    """``model`` with the errors that ``likelihood.theory_errors`` asks for, if any.
+
+    They are for the PDFs of a named t0. Without one, they are for the ``given`` state and its mixing, or else for the
+    fit without these errors; the form's starting values may be far from any fit.
+    """
+    if config.likelihood.theory_errors is None or not model.datasets:
+        return model
+    if (t0 := _t0_basis(config)) is not None:
+        return with_scale_errors(config, model, seven_copies(t0, Mixture(Dual(eye(1))), None))
+    if given is None:
+        without = config.likelihood.model_copy(update={"theory_errors": None})
+        best = _cached_fit(config.model_copy(update={"likelihood": without}))
+        given = model.form.at(Dual(best[None])), model.form.mixing
+    return with_scale_errors(config, model, seven_copies(model.evolution, *given))
 
 
 def with_data(config: Config, model: FitModel, typical: State, mixing: Tensor) -> FitModel:
@@ -127,13 +147,18 @@ def _fit_to_real_data(config: Config, free: Parameters) -> Tensor:
     # Pseudo-data that state every parameter themselves need no fit.
     if not datasets or all(set(free.names) <= set(one.parameters) for one in pseudo):
         return free.start
-    key = real.fit_sections | {
-        "targets": {name: first_present(sets) for name, sets in real.targets.items()},
-        "search": [real.sample.starts, list(real.theory_parameters)],
+    return _cached_fit(real)
+
+
+def _cached_fit(config: Config) -> Tensor:
+    """The best parameters (par,) of a fit that another one builds on."""
+    key = config.fit_sections | {
+        "targets": {name: first_present(sets) for name, sets in config.targets.items()},
+        "search": [config.sample.starts, list(config.theory_parameters)],
     }
 
     def compute() -> dict[str, np.ndarray]:
-        return {"best": array(fit_model(real, build_model(real)).parameters)}
+        return {"best": array(fit_model(config, build_model(config)).parameters)}
 
     return tensor(cached("fits", plain(key, True), compute)["best"])
 
@@ -145,15 +170,22 @@ def set_predictor(config: Config, basis: SetBasis) -> Predictor:
     return exact_predictor(theories, None)
 
 
+def _t0_basis(config: Config) -> SetBasis | None:
+    """The central member of the set that ``likelihood.t0`` names, if it names one."""
+    if (entry := config.likelihood.t0) is None:
+        return None
+    with naming("likelihood.t0"):
+        return own_basis(config, load_set(entry, 0), [plain(entry, True), "central member"])
+
+
 def fixed_t0(config: Config, model: FitModel) -> np.ndarray | None:
     """The predictions (point,) of the set that ``likelihood.t0`` names, if it names one.
 
     They come from the set's own grid, alpha_s and masses, so that they stay the same when the theory is varied.
     """
-    if (entry := config.likelihood.t0) is None:
+    if (basis := _t0_basis(config)) is None:
         return None
     with naming("likelihood.t0"):
-        basis = own_basis(config, load_set(entry, 0), [plain(entry, True), "central member"])
         predictor = set_predictor(config, basis)
     return array(predictor.predictions(Mixture(Dual(eye(1)))).value[0])
 
