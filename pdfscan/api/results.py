@@ -3,11 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-<<<<<<< ours
-from pdfscan.analysis.results import fit, prediction, scans, surveys
-=======
-from pdfscan.analysis.results import fit, sampling, scans, surveys
->>>>>>> theirs
+from pdfscan.analysis.results import fit, prediction, sampling, scans, surveys
 from pdfscan.analysis.results.notes import noted, pseudodata_notes
 from pdfscan.analysis.results.scans import LowerMinimum
 from pdfscan.report.stamp import marking_pseudodata

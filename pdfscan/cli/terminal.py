@@ -10,12 +10,9 @@ import click
 from pdfscan.analysis.results.fit import BestFit, DataSetFit
 from pdfscan.analysis.results.impact import Impact
 from pdfscan.analysis.results.notes import cautions
-<<<<<<< ours
 from pdfscan.analysis.results.prediction import DataSetPrediction, Prediction
 from pdfscan.analysis.results.profile import Profile
-=======
 from pdfscan.analysis.results.sampling import Remarked
->>>>>>> theirs
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.scans import LowerMinimum, Scan
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary

@@ -16,7 +16,7 @@ from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.written_sets import hessian_set
 from pdfscan.config.stages.sampling import Sampling
 from pdfscan.errors import InputError, StageError
-from pdfscan.pdfsets.lhapdf_write import write_info, write_member
+from pdfscan.pdfsets.lhapdf_write import write_info, write_members
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.progress import progress
 from pdfscan.report.tables_out import write_csv
@@ -74,18 +74,17 @@ def configured_quantities(job: Job, surface: Surface) -> list[Quantity]:
 
 def _write_replicas(folder: Path, members: Tensor, tabulated: Callable[[Tensor], PdfSet]) -> None:
     """A set of replicas in ``folder``. As LHAPDF expects, its member 0 is the mean of the ``members`` (member, par)."""
-    sums: list[Any] = []
+    # The mean parameters give member 0 its knots and metadata, which matter if alpha_s or a mass is fitted.
+    centre = replace(tabulated(members.mean(0, keepdim=True)), error_type="replicas")
+    write_info(folder, centre, 1 + len(members))
+    sums = [np.zeros_like(grid.xf) for grid in centre.groups[0]]
     for first in progress(range(0, len(members), _MEMBERS_AT_ONCE), folder.name):
-        part = replace(tabulated(members[first : first + _MEMBERS_AT_ONCE]), error_type="replicas")
-        (grids,) = part.groups
-        if not first:
-            write_info(folder, part, 1 + len(members))
-            sums = [0] * len(grids)
-        for row in range(len(part)):
-            write_member(folder / f"{folder.name}_{1 + first + row:04d}.dat", grids, row, "replica")
-        sums = [total + grid.xf.sum(0, keepdims=True) for total, grid in zip(sums, grids)]
-    mean = [replace(grid, xf=total / len(members)) for total, grid in zip(sums, grids)]
-    write_member(folder / f"{folder.name}_0000.dat", mean, 0, "central")
+        part = tabulated(members[first : first + _MEMBERS_AT_ONCE])
+        write_members(folder, part, centre.info, 1 + first, "replica")
+        for grids in part.groups:
+            sums = [total + grid.xf.sum(0) for total, grid in zip(sums, grids)]
+    mean = [replace(grid, xf=total / len(members)) for total, grid in zip(sums, centre.groups[0])]
+    write_members(folder, replace(centre, groups=[mean]), centre.info, 0, "central")
 
 
 def _write_set(

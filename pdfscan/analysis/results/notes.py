@@ -15,11 +15,7 @@ def cautions(approximations: Sequence[str]) -> list[str]:
 
     They include those on an observable's own calculation, such as that a cross section is at leading order.
     """
-    return [
-        note
-        for note in approximations
-        if note.startswith(_FUNDAMENTAL) or _OF_OBSERVABLE.search(note)
-    ]
+    return [note for note in approximations if note.startswith(_FUNDAMENTAL) or _OF_OBSERVABLE.search(note)]
 
 
 def pseudodata_notes(approximations: Sequence[str]) -> list[str]:

@@ -113,10 +113,13 @@ def _users(names: list[str]) -> str:
     return f"{len(names)} {'observables' if all(name.startswith('observable ') for name in names) else 'entries'}"
 
 
-def approximations(config: Config, observables: bool = False, fitted: bool = True) -> list[str]:
+def approximations(
+    config: Config, observables: bool = False, fitted: bool = True, bands: bool = False
+) -> list[str]:
     """The lines for the fit and, with ``observables``, for the configured observables too.
 
     Set ``fitted`` to false when the PDFs come from a published set, so that nothing is said about the parametrisation.
+    ``bands`` says that scale bands are computed.
     """
     with_errors = any(
         [config.likelihood.theory_errors, *(one.theory_error for one in config.datasets.values())]
@@ -130,7 +133,7 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
         *(of_the_form if fitted and not config.parametrisation.set else []),
         f"chi2: {_DEFINITIONS[config.likelihood.definition]}{_t0(config, fitted)}; "
         "no theory uncertainties beyond those in the data" + " and those named below" * with_errors,
-        *scale_lines(config, fitted),
+        *scale_lines(config, fitted, bands),
     ]
     used: dict[str, tuple[str, Definition | None]] = {
         name: (f"datasets.{name}.theory", dataset.theory) for name, dataset in config.datasets.items()
@@ -144,7 +147,7 @@ def approximations(config: Config, observables: bool = False, fitted: bool = Tru
     for name, (place, own) in used.items():
         with naming(place):
             lines = _lines(own, calculated_with) if isinstance(own, Term) else ()
-            for kind in (*lines, *process_lines(config, own, name in config.datasets)):
+            for kind in (*lines, *process_lines(config, own, name in config.datasets, bands)):
                 kinds.setdefault(kind, {})[name] = None
     for name, dataset in config.datasets.items():
         for kind in theory_error_lines(dataset.theory_error):

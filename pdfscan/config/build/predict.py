@@ -14,7 +14,12 @@ from pdfscan.config import Config
 from pdfscan.config.build.approximations import approximations, own_grid_line
 from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.formulas import Formulas, fixed_parameters
-from pdfscan.config.build.model import build_model, fixed_t0, model_without_data, with_data, with_theory_errors
+from pdfscan.config.build.model import (
+    fixed_t0,
+    model_without_data,
+    with_data,
+    with_theory_errors,
+)
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import data_warnings
 from pdfscan.config.build.published import own_basis, require_hadron
@@ -194,7 +199,9 @@ def _mismatches(pdf_set: PdfSet, qcd: Qcd, evolve: bool) -> list[str]:
     ]
 
 
-def _notes(config: Config, pdf_set: PdfSet, evolve: bool, scales: bool, fixed: Mapping[str, float]) -> list[str]:
+def _notes(
+    config: Config, pdf_set: PdfSet, evolve: bool, scales: bool, fixed: Mapping[str, float]
+) -> list[str]:
     notes = approximations(config, observables=True, fitted=False, bands=scales)
     if not evolve:
         notes[0] = own_grid_line(pdf_set.name)
@@ -223,7 +230,9 @@ def predict(given: Config, pdf: str, evolve: bool = False, scales: bool = False)
     if (
         given.pseudodata_sets
     ):  # They are those of the configuration's own fit, whatever set is compared with them.
-        model = _with_theories(config, with_data(given, model, model.form.at_start(), model.form.mixing), first)
+        model = _with_theories(
+            config, with_data(given, model, model.form.at_start(), model.form.mixing), first
+        )
     else:
         model = with_data(config, replace(model, evolution=first.basis), first, first.mixing)
     model = with_theory_errors(config, model, (first, first.mixing))

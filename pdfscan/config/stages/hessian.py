@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from pdfscan.sections import (
-    Many, ascending,
+    Many,
     Positive,
     Section,
     SetTitle,
+    ascending,
 )
 
 AlphaS = Annotated[float, Field(ge=0.08, le=0.14)]
