@@ -14,7 +14,6 @@ from importlib.resources import files
 
 import numpy as np
 import yaml
-from scipy.integrate import quad_vec
 
 from pdfscan.parametrisations.bernstein import bernstein
 from pdfscan.parametrisations.bernstein_form import BernsteinDeclaration, Shape
@@ -64,19 +63,15 @@ def members() -> list[dict[str, float]]:
     columns = dict(zip(names, np.transpose([row["values"] for row in rows])))
     columns |= {name: np.full(len(rows), value) for name, value in fixed.items()}
     columns |= {name: columns[other] for name, other in tied.items()}
+    nodes, weights = np.polynomial.legendre.leggauss(48)
+    t, weights = (nodes + 1) / 2, weights / 2
 
     def momentum(flavour: str) -> np.ndarray:
-        """Of a sea shape with the prefactor 1, (member,). The variable of integration is r = sqrt(x)."""
+        """Of a sea shape with the prefactor 1, (member,). In t = x^(1/8) the integrand is smooth at both ends."""
         coefficients = np.array([np.ones(len(rows))] + [columns[f"{flavour}_a{k}"] for k in range(4, 9)])
-        a, b = columns[f"{flavour}_a1"], columns[f"{flavour}_a2"]
-        return quad_vec(
-            lambda r: (
-                2 * r ** (2 * a + 1) * (1 - r * r) ** b * (bernstein(5, _sea_stretch(r * r)) @ coefficients)
-            ),
-            0,
-            1,
-            epsrel=1e-9,
-        )[0]
+        a, b, x = columns[f"{flavour}_a1"], columns[f"{flavour}_a2"], t[:, None] ** 8
+        polynomial = bernstein(5, _sea_stretch(x[:, 0])).T @ coefficients
+        return (8 * t**7 * weights) @ (x**a * (1 - x) ** b * polynomial)
 
     columns["s_log_ratio"] = np.log(
         columns.pop("s_a0_ratio") * momentum("s") / (momentum("ubar") + momentum("dbar"))

@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.integrate import quad
 
 from pdfscan.errors import InputError
 from pdfscan.parametrisations import ct18
@@ -72,6 +71,7 @@ class Metamorph:
 
     def normalised(self, a: float) -> "Metamorph":
         """The same shape, with the momentum that it has if the carrier's prefactor A is ``a``."""
+        from scipy.integrate import quad
 
         def xf(x: float) -> float:
             return a * x**self.b * (1 - x) ** self.c * (1 + self.modulator(np.array([x]))[0])
