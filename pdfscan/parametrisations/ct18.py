@@ -21,7 +21,8 @@ from pdfscan.parametrisations.parameters import Affine
 from pdfscan.parametrisations.sum_rules import Norm
 
 DEGREES = {"valence": 4, "gluon": 3, "sea": 5}
-_GROUPS = {"uv": "valence", "dv": "valence", "g": "gluon", "ubar": "sea", "dbar": "sea", "s": "sea"}
+#: Which of the degrees each shape has.
+GROUPS = {"uv": "valence", "dv": "valence", "g": "gluon", "ubar": "sea", "dbar": "sea", "s": "sea"}
 #: The shapes whose momentum is a parameter, with its name. The sum rule for the momentum normalises ubar and dbar.
 AMOUNTS = {"g": "g_log_momentum", "s": "s_log_ratio"}
 NORMS = {
@@ -34,7 +35,8 @@ NORMS = {
 }
 
 
-def _sea_stretch(x: np.ndarray) -> np.ndarray:
+def sea_stretch(x: np.ndarray) -> np.ndarray:
+    """y(x) of the sea. It is 4 sqrt(x) at small x, and passes 1/2 at x = 0.025."""
     return 1 - (1 - np.sqrt(x)) ** 4
 
 
@@ -70,7 +72,7 @@ def members() -> list[dict[str, float]]:
         """Of a sea shape with the prefactor 1, (member,). In t = x^(1/8) the integrand is smooth at both ends."""
         coefficients = np.array([np.ones(len(rows))] + [columns[f"{flavour}_a{k}"] for k in range(4, 9)])
         a, b, x = columns[f"{flavour}_a1"], columns[f"{flavour}_a2"], t[:, None] ** 8
-        polynomial = bernstein(5, _sea_stretch(x[:, 0])).T @ coefficients
+        polynomial = bernstein(5, sea_stretch(x[:, 0])).T @ coefficients
         return (8 * t**7 * weights) @ (x**a * (1 - x) ** b * polynomial)
 
     columns["s_log_ratio"] = np.log(
@@ -86,7 +88,7 @@ def _coefficients(name: str, degree: int) -> list[Affine]:
 
     For the valence quarks and the gluon, the free ones are sinh(parameter), and the last but one follows from a1.
     """
-    if _GROUPS[name] == "sea":
+    if GROUPS[name] == "sea":
         return [Affine(constant=1.0)] + [Affine({f"{name}_a{4 + k}": 1.0}) for k in range(degree)]
     free = [Affine({f"{name}_a{3 + k}": 1.0}, sinh=True) for k in range(degree - 1)]
     return [*free, Affine({f"{name}_a1": 2 / degree}, 1.0), Affine(constant=1.0)]
@@ -97,6 +99,17 @@ def _value(variable: Affine, parameters: Mapping[str, float]) -> float:
     return float(np.sinh(raw)) if variable.sinh else raw
 
 
+def _published(name: str) -> list[float]:
+    """CT18NNLO's Bernstein coefficients of a shape."""
+    return [_value(variable, members()[0]) for variable in _coefficients(name, DEGREES[GROUPS[name]])]
+
+
+def polynomial(name: str, x: np.ndarray) -> np.ndarray:
+    """What multiplies x^a1 (1 - x)^a2 in a shape of CT18NNLO, up to its normalisation."""
+    y = sea_stretch(x) if GROUPS[name] == "sea" else np.sqrt(x)
+    return np.asarray(_published(name) @ bernstein(DEGREES[GROUPS[name]], y))
+
+
 def declare(degrees: Mapping[str, int]) -> BernsteinDeclaration:
     """The form with polynomials of these ``degrees``, for "valence", "gluon" and "sea".
 
@@ -105,10 +118,9 @@ def declare(degrees: Mapping[str, int]) -> BernsteinDeclaration:
     central = members()[0]
     y = np.linspace(0, 1, 50)
     shapes, start = [], dict[str, float]()
-    for name, group in _GROUPS.items():
+    for name, group in GROUPS.items():
         coefficients = _coefficients(name, degrees[group])
-        published = [_value(variable, central) for variable in _coefficients(name, DEGREES[group])]
-        curve = published @ bernstein(DEGREES[group], y)
+        curve = _published(name) @ bernstein(DEGREES[group], y)
         fitted = np.linalg.lstsq(bernstein(degrees[group], y).T, curve)[0]
         start |= {key: central[key] for key in (f"{name}_a1", f"{name}_a2")}
         for variable, value in zip(coefficients, fitted):
@@ -117,7 +129,7 @@ def declare(degrees: Mapping[str, int]) -> BernsteinDeclaration:
         shapes.append(
             Shape(
                 name,
-                _sea_stretch if group == "sea" else np.sqrt,
+                sea_stretch if group == "sea" else np.sqrt,
                 Affine({f"{name}_a1": 1.0}),
                 Affine({f"{name}_a2": 1.0}),
                 coefficients,

@@ -21,6 +21,7 @@ from pdfscan.errors import InputError
 from pdfscan.parametrisations import sampled_bounds, sum_rules
 from pdfscan.parametrisations.bounds import BOUND_MARGIN, MOMENTUM_LEFT
 from pdfscan.parametrisations.parameters import Affine, Parameters
+from pdfscan.parametrisations.point import FormPoint
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.parametrisations.sum_rules import SHAPES, VALENCE, Norm, SumRules
 from pdfscan.qcd import xgrid
@@ -219,12 +220,12 @@ class OwnForm(Parametrisation):
         )
         _require_pointwise(declaration, values := moved @ self._matrix + self._offset)
         self._step = _converged_step(declaration, values)
-        self._rules = SumRules(declaration.hadron, declaration.norms, self._step)
+        self.rules = SumRules(declaration.hadron, declaration.norms, self._step)
         self._moved = Dual(moved[None])
         self._as_it_was = self.unnormalised(self._moved, xgrid.NODES).value
 
         # Each call of the user's function is slow, so one call serves the grid, the bounds and the sum rules.
-        self._x = np.concatenate([sampled_bounds.X, np.exp(self._rules.log_x)])
+        self._x = np.concatenate([sampled_bounds.X, np.exp(self.rules.log_x)])
         columns = indices(np.arange(count * len(self._x))).view(count, -1)
         self._sampled = columns[:, : len(sampled_bounds.X)].flatten()
         self._grid = columns[:, : xgrid.SIZE].flatten()
@@ -259,9 +260,11 @@ class OwnForm(Parametrisation):
                 f"'start: {{{values}}}'"
             )
 
-    def at(self, parameters: Dual) -> "OwnPoint":
+    def at(self, parameters: Dual, reserved: Dual | None = None) -> "OwnPoint":
+        """``reserved`` (row, 1) is any momentum that partons outside these shapes carry."""
         xf = self.unnormalised(parameters, self._x)
-        norms, left = self._rules.normalise(xf[self._quadrature], (parameters @ self._log_amounts).exp())
+        amounts = (parameters @ self._log_amounts).exp()
+        norms, left = self.rules.normalise(xf[self._quadrature], amounts, reserved)
         return OwnPoint(self, parameters, xf, norms, left)
 
     def grid(self, point: "OwnPoint") -> Dual:
@@ -277,11 +280,9 @@ class OwnForm(Parametrisation):
 
 
 @dataclass(frozen=True)
-class OwnPoint:
+class OwnPoint(FormPoint[OwnForm]):
     """The ``Point`` of a user's form. ``xf`` is not yet normalised, and is given at all x that every fit needs."""
 
-    form: OwnForm
-    parameters: Dual
     xf: Dual
     #: The factor (row, shape) on each shape, and the momentum (row, 1) that is left for the rescaled ones.
     norms: Dual
@@ -298,12 +299,3 @@ class OwnPoint:
 
     def shapes(self, x: tuple[float, ...]) -> Dual:
         return self.normalised(self.form.unnormalised(self.parameters, x))
-
-    def slack(self) -> Dual:
-        return self.form.slack(self)
-
-    def integrable(self) -> Tensor:
-        return self.form.integrable(self)
-
-    def parameter(self, names: Sequence[str]) -> Dual:
-        return self.form.parameters.select(self.parameters, names)

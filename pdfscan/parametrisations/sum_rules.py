@@ -76,7 +76,8 @@ class SumRules:
         #: ln x and ln(1 - x) at the nodes.
         self.log_x = -np.logaddexp(0, -np.pi * np.sinh(t))
         self.log_rest = -np.logaddexp(0, np.pi * np.sinh(t))
-        dx_over_x = step * np.pi * np.cosh(t) * np.exp(self.log_rest)
+        #: The weights (node,) that turn xf into the integral of f.
+        self.dx_over_x = dx_over_x = step * np.pi * np.cosh(t) * np.exp(self.log_rest)
         own = np.array([norms[name] for name in SHAPES[hadron]])
         self._count = count = len(own)
         weights = np.zeros((count, len(t), 2 * count))
@@ -103,12 +104,14 @@ class SumRules:
         integrals = xf @ self._weights
         return integrals if self._ones is None else integrals + self._ones
 
-    def normalise(self, xf: Dual, amounts: Dual) -> tuple[Dual, Dual]:
+    def normalise(self, xf: Dual, amounts: Dual, reserved: Dual | None = None) -> tuple[Dual, Dual]:
         """The factors N (row, shape) on ``xf``, and the momentum (row, 1) that is left for the ``REST`` shapes.
 
-        ``amounts`` (row, shape) are 1 for the shapes that use none.
+        ``amounts`` (row, shape) are 1 for the shapes that use none. Together the shapes carry all of the hadron's
+        momentum, apart from any that is ``reserved`` (row, 1) for fitted charm.
         """
         integrals, count = self.integrals(xf), self._count
         norms = amounts / integrals[count:]
-        left = (1 - (norms * integrals[:count]) @ self._settled[:, None]) / (amounts @ self._shared + 1)
+        taken = (norms * integrals[:count]) @ self._settled[:, None]
+        left = (1 - (taken if reserved is None else taken + reserved)) / (amounts @ self._shared + 1)
         return norms * (left * (1 - self._settled) + self._settled), left
