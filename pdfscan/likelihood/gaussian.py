@@ -34,61 +34,72 @@ _LARGEST_PRODUCT = 1200
 _Weighted = tuple[tuple[int, float], ...]
 
 
+def _of_rows(by_data: Tensor, variant: Tensor | None) -> Tensor:
+    """What each row uses of ``by_data`` (data, n). That axis has one entry, unless each variant has its own data."""
+    return by_data[0] if len(by_data) == 1 else by_data[variant]
+
+
 @dataclass(frozen=True)
 class _Folded:
-    """Whitened residuals, with M W^T as a ``strip`` (feature, residual) and -W D as the ``offset`` (residual,)."""
+    """Whitened residuals, with M W^T as a ``strip`` (feature, residual) and -W D as the ``offset`` (data, residual)."""
 
     strip: Strip
     offset: Tensor
 
     def __len__(self) -> int:
-        return len(self.offset)
+        return self.offset.shape[1]
 
-    def __call__(self, features: Dual) -> Dual:
-        return self.strip.apply(features) + self.offset
+    def __call__(self, features: Dual, variant: Tensor | None) -> Dual:
+        return self.strip.apply(features) + _of_rows(self.offset, variant)
 
     @staticmethod
     def joined(parts: Sequence["_Folded"]) -> "_Folded":
-        return _Folded(Strip.joined([one.strip for one in parts]), torch.cat([one.offset for one in parts]))
+        return _Folded(
+            Strip.joined([one.strip for one in parts]), torch.cat([one.offset for one in parts], 1)
+        )
 
     def compressed(self) -> "_Folded":
         """At most one more residual than features, with the same sum of squares whatever the features.
 
-        With the decomposition A = Q R, where Q has orthonormal columns, |A f|^2 = |R f|^2.
+        With the decomposition A = Q R, where Q has orthonormal columns, |A f|^2 = |R f|^2. The last residual is the
+        length of that part of the data which no features can reach.
         """
-        if len(self) <= len(self.strip.rows) + 1:
+        if len(self) <= (size := len(self.strip.rows)) + 1:
             return self
-        triangle = torch.linalg.qr(torch.cat([self.strip.values, self.offset[None]]).T, mode="r").R.T
-        return _Folded(Strip(self.strip.rows, triangle[:-1]), triangle[-1])
+        triangle = torch.linalg.qr(torch.cat([self.strip.values, self.offset]).T, mode="r").R.T
+        kept = torch.cat([triangle[:, :size], triangle[:, size:].norm(dim=1, keepdim=True)], 1)
+        return _Folded(Strip(self.strip.rows, kept[:size]), kept[size:])
 
 
 @dataclass(frozen=True)
 class _InTurn:
-    """Whitened residuals W (M^T f - D), from the ``matrix`` M (feature, point) and the ``data`` D (point,)."""
+    """Whitened residuals W (M^T f - D), from the ``matrix`` M (feature, point) and the ``data`` D (data, point)."""
 
     matrix: StripMatrix
     data: Tensor
     whitening: SourceWhitening
 
     def __len__(self) -> int:
-        return len(self.data)
+        return self.data.shape[1]
 
-    def __call__(self, features: Dual) -> Dual:
-        return self.whitening(self.matrix.apply(features) - self.data)
+    def __call__(self, features: Dual, variant: Tensor | None) -> Dual:
+        return self.whitening(self.matrix.apply(features) - _of_rows(self.data, variant))
 
 
-def _whitened(matrix: StripMatrix, covariance: Covariance, members: _Weighted) -> _Folded | _InTurn:
-    """The residuals of some sets with their joint covariance. ``matrix`` is M for all sets."""
+def _whitened(
+    matrix: StripMatrix, covariance: Covariance, members: _Weighted, values: Tensor
+) -> _Folded | _InTurn:
+    """The residuals of some sets with their joint covariance. ``matrix`` and ``values`` are M and D for all sets."""
     sets, sizes = [k for k, _ in members], [len(covariance.measurements[k]) for k, _ in members]
     roots = tensor(np.repeat([weight**0.5 for _, weight in members], sizes))
     strips = [strip.trimmed() for k in sets for strip in matrix.select(covariance.spans[k]).strips]
     own = StripMatrix(matrix.height, strips).scaled(roots)
-    data = roots * tensor(np.concatenate([covariance.measurements[k].values for k in sets]))
+    data = roots * torch.cat([values[:, covariance.spans[k]] for k in sets], 1)
     used = np.unique(np.concatenate([strip.rows for strip in strips]))
-    if min(len(used), len(data)) > _LARGEST_PRODUCT and (whitening := covariance.by_sources(sets)):
+    if min(len(used), len(roots)) > _LARGEST_PRODUCT and (whitening := covariance.by_sources(sets)):
         return _InTurn(own, data, whitening)
-    white = covariance.whiten(sets, torch.cat([Strip.joined(own.strips, used).values, -data[None]]).T).T
-    return _Folded(Strip(used, white[:-1]), white[-1]).compressed()
+    white = covariance.whiten(sets, torch.cat([Strip.joined(own.strips, used).values, -data]).T).T
+    return _Folded(Strip(used, white[: len(used)]), white[len(used) :]).compressed()
 
 
 def _cost(used: np.ndarray, residuals: int, merges: bool) -> int:
@@ -128,7 +139,7 @@ class Whitened:
     own: list[_Folded | _InTurn]
 
     @staticmethod
-    def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray) -> "Whitened":
+    def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray, values: Tensor) -> "Whitened":
         """Each group of sets that share errors is whitened once, in each weighting that some variant gives it.
 
         Variants mostly differ in one set, so they share the residuals of all other groups. Compression mixes
@@ -139,7 +150,7 @@ class Whitened:
             for group in covariance.groups(np.flatnonzero(row).tolist()):
                 uses.setdefault(tuple((k, float(row[k])) for k in group), []).append(variant)
         alone: list[_Weighted] = [((k, 1.0),) for k in range(len(covariance.names))]
-        maps = {key: _whitened(matrix, covariance, key) for key in dict.fromkeys([*alone, *uses])}
+        maps = {key: _whitened(matrix, covariance, key, values) for key in dict.fromkeys([*alone, *uses])}
         single = len(weights) == 1
 
         def mask(keys: list[_Weighted]) -> Tensor | None:
@@ -159,14 +170,24 @@ class Gaussian:
 
     A weight w multiplies the residuals of its set by sqrt(w), and so the chi2 of an independent set by w. A weight
     of zero removes the set from the covariance, as if it had never been measured.
+
+    With a single row of weights, the variants may instead differ in their data ``values`` (variant, point).
     """
 
-    def __init__(self, predictor: Predictor, covariance: Covariance, weights: np.ndarray) -> None:
-        self._predictor, self._whitened = predictor, Whitened.of(predictor.matrix, covariance, weights)
+    def __init__(
+        self, predictor: Predictor, covariance: Covariance, weights: np.ndarray, values: Tensor | None = None
+    ) -> None:
+        if values is None:
+            values = tensor(np.concatenate([one.values for one in covariance.measurements]))[None]
+        self._predictor, self._covariance, self._weights = predictor, covariance, weights
+        self._whitened = Whitened.of(predictor.matrix, covariance, weights, values)
         self.points = indices(predictor.sizes) * indices(weights > 0)
 
+    def with_values(self, values: Tensor) -> "Gaussian":
+        return Gaussian(self._predictor, self._covariance, self._weights, values)
+
     def _residuals(self, features: Dual, variant: Tensor | None) -> list[Dual]:
-        parts = [(panel(features), mask) for panel, mask in self._whitened.panels]
+        parts = [(panel(features, variant), mask) for panel, mask in self._whitened.panels]
         return [part if mask is None else part * mask[variant] for part, mask in parts]
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
@@ -175,5 +196,5 @@ class Gaussian:
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
         features = self._predictor.features(state, variant)
         total = torch.cat([part.value for part in self._residuals(features, variant)], 1).square().sum(1)
-        own = [residuals(features).value.square_().sum(1) for residuals in self._whitened.own]
+        own = [residuals(features, variant).value.square_().sum(1) for residuals in self._whitened.own]
         return total, torch.stack(own, 1)
