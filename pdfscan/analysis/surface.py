@@ -1,8 +1,9 @@
 """The chi2 surface around a best fit: what every scan, band and Hessian set of one fit shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +34,14 @@ _WORTH_MOVING = 1e-3
 #: A guide may be wrong about which of two minima is the lower if their chi2 is closer than this.
 _CLOSE_CALL = 2.0
 
+Kept = TypeVar("Kept")
+
+
+class Keep(Protocol):
+    """Gives the result of ``build``, which it may have kept under this ``name`` from another time."""
+
+    def __call__(self, name: str, build: Callable[[], Kept]) -> Kept: ...
+
 
 class Surface:
     """The likelihood of ``model`` around its ``minimum``, optionally with a ``surrogate`` that speeds up scans.
@@ -40,7 +49,8 @@ class Surface:
     ``minimum`` is None if chi2 is known only through a surrogate of an outside program. ``weights`` multiply the
     chi2 of data sets, and the minimum is then found anew. ``hessian_step`` is the rise of chi2 over which the
     Hessian's finite differences are taken. A surface without a surrogate that ``expands`` makes the theory's expansion
-    when a scan first needs it, and is then as quick as one with a surrogate.
+    when a scan first needs it, and is then as quick as one with a surrogate. ``keep`` lets a stored fit skip what an
+    earlier command has prepared.
     """
 
     def __init__(
@@ -51,13 +61,15 @@ class Surface:
         weights: Mapping[str, float] | None = None,
         hessian_step: float = 10.0,
         expands: bool = False,
+        keep: Keep = lambda name, build: build(),
     ) -> None:
+        self._keep = keep
         self.model, self.form, self.minimum, self.surrogate = model, model.form, minimum, surrogate
         self.names = list(surrogate.points) if surrogate else model.names
         if unknown := set(weights or ()) - set(self.names):
             raise InputError(f"lm_scan.weights: there is no data set '{unknown.pop()}'")
         #: The weight (1, set) of each of ``names``.
-        self.weights = model.weights(self.names, weights)
+        self.weights = keep("weights", lambda: model.weights(self.names, weights))
         if not self.weights.any():
             raise InputError("lm_scan.weights: every data set is removed")
         self._reweighted, self._hessian_step, self._expands = bool(weights), hessian_step, expands
@@ -92,11 +104,16 @@ class Surface:
 
     @cached_property
     def final(self) -> Likelihood:
-        return self.final_for(self.weights)
+        if not self.checked:
+            return self.final_for(self.weights)
+        return Likelihood(self.form, self._keep("exact", lambda: self.final_for(self.weights).data))
 
     @cached_property
     def guide(self) -> Likelihood | None:
-        return self.guide_for(self.weights) if self._expansion else self.learned
+        if not self._expansion:
+            return self.learned
+        data = self._keep("guide", lambda: guide.data if (guide := self.guide_for(self.weights)) else None)
+        return Likelihood(self.form, data) if data else None
 
     @cached_property
     def learned(self) -> Likelihood | None:
@@ -189,9 +206,17 @@ class Surface:
         of LHAPDF sets have not seen the surroundings of this fit, so they are no guide to the curvature here.
         """
         if tolerance not in self._eigenvectors:
-            guide = self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
-            self._eigenvectors[tolerance] = eigenvector_sets(
-                guide or self.final, self.final, self.best, tolerance, self._hessian_step
+
+            def find() -> Eigenvectors:
+                guide = (
+                    self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
+                )
+                return eigenvector_sets(
+                    guide or self.final, self.final, self.best, tolerance, self._hessian_step
+                )
+
+            self._eigenvectors[tolerance] = self._keep(
+                f"eigenvectors {tolerance!r} {self._hessian_step}", find
             )
         return self._eigenvectors[tolerance]
 

@@ -22,7 +22,7 @@ GiveUp = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 #: Every intermediate value carries a derivative for each parameter, so a large batch is taken in parts. A part has
 #: about this many derivatives of its terms, and between these numbers of rows.
-_DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 32, 192
+_DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 16, 192
 #: The damping grows with every failed step. At this value the steps have shrunk to nothing, and the fit is stuck.
 _STUCK = 1e9
 

@@ -98,7 +98,8 @@ def train(inputs: Tensor, batches: Iterable[tuple[Tensor, Tensor]], quadratic: i
     root = torch.linalg.cholesky(gram / total + _RIDGE * len(gram) * eye(len(gram)))
     # Each component is divided by its typical size, so that the truncation treats small and large ones alike.
     # In these coordinates the features are orthonormal, so an SVD gives the best read-out of each rank.
-    solution = torch.linalg.solve_triangular(root, moments / (total * typical), upper=False)
+    solution = torch.linalg.solve_triangular(root, moments.div_(total * typical), upper=False)
+    del moments  # With many data points, it and the solution take most of the memory.
     directions = _leading_directions(solution, _TRUNCATION * len(typical) ** 0.5)
     weights = torch.linalg.solve_triangular(root.T, directions.T, upper=True)
     core = zeros(quadratic, weights.shape[1], quadratic)

@@ -10,7 +10,6 @@ from pdfscan.analysis.results.training import TrainingSummary
 from pdfscan.analysis.surface import Surface
 from pdfscan.artifacts import Artifact
 from pdfscan.config import Config
-from pdfscan.config.build.model import build_model
 from pdfscan.config.build.training_points import network_inputs
 from pdfscan.errors import InputError
 from pdfscan.inference.pool import Pool
@@ -22,6 +21,7 @@ from pdfscan.surrogate.roles import TRAIN
 from pdfscan.surrogate.scalar_network import ScalarNetwork
 from pdfscan.surrogate.trained import Surrogate, TrainingRegion
 from pdfscan.tensors import array, tensor
+from pdfscan.workflow.prepared_fit import PreparedFit
 from pdfscan.workflow.stored_training import load_training_points
 
 
@@ -96,6 +96,7 @@ def load_surface(
     """The surface of a stored fit. It has a surrogate if ``inputs`` hold the artifact of ``train``."""
     if "train" not in inputs and not config.has_theory:
         raise InputError("likelihood: there is no exact one, since the data sets have no theory here")
-    model, sample = build_model(config), inputs["sample"]
+    prepared = PreparedFit(config, inputs, weights)
+    model, sample = prepared.model, inputs["sample"]
     surrogate = load_surrogate(config, model, sample, inputs["train"]) if "train" in inputs else None
-    return Surface(model, load_minimum(sample), surrogate, weights, config.hessian.step)
+    return Surface(model, load_minimum(sample), surrogate, weights, config.hessian.step, keep=prepared.keep)
