@@ -60,13 +60,15 @@ class Reading:
 
     ``whole`` has every row of the set's tables, and ``parts`` is the number of rows of each table. ``cuts``
     maps the description of each cut to a mask (row,) of the rows that pass it. ``regularise`` is the setting of
-    that name.
+    that name. ``usual`` (row,) marks the rows that would be kept if the top-level ``cuts`` were no tighter than
+    by default.
     """
 
     whole: Measurement
     parts: list[int]
     cuts: dict[str, np.ndarray]
     regularise: float | None
+    usual: np.ndarray
 
     @property
     def keep(self) -> np.ndarray:
@@ -316,5 +318,7 @@ def read_measurement(name: str, config: Config) -> Reading | None:
     cuts = _cuts(dataset, config.cuts.model_copy(update=own), data)
     if "x" in data.kinematics and "q2" not in data.kinematics and not dataset.nnpdf:
         data = data.noting(["there is a column x but none for Q2, so the DIS cuts do not apply"])
-    reading = Reading(data, [len(part) for part in files.parts], cuts, dataset.regularise)
+    loosest = {key: min(value, getattr(config.cuts, key)) for key, value in Cuts()}
+    usual = np.all([data.measured, *_cuts(dataset, Cuts(**loosest | own), data).values()], 0)
+    reading = Reading(data, [len(part) for part in files.parts], cuts, dataset.regularise, usual)
     return replace(reading, whole=with_theory_error(name, dataset.theory_error, data, reading.keep))
