@@ -11,7 +11,7 @@ class QcdSettings(Section):
     order: Order = "nnlo"
     """Of the evolution, the coupling and the structure functions."""
     q0: Annotated[float, Field(ge=0.8, le=100)] = 1.295
-    """The starting scale. For a fit it must not lie above `mc`."""
+    """The starting scale. For a fit without fitted charm it must not lie above `mc`."""
     q_min: Annotated[float, Field(ge=0.8)] | None = None
     """The lowest scale, if it is to be below Q0."""
     alpha_s: Annotated[float, Field(ge=0.08, le=0.14)] = 0.118

@@ -32,7 +32,8 @@ class Backwards:
         qcd, start = self._basis.qcd, self._start
         coupling = round(float(self._basis.alpha_s(np.array([start]))[0]), _COUPLING_DIGITS)
         mc, mb = np.where(np.array([qcd.mc, qcd.mb]) <= start, _ACTIVE, _ABSENT).tolist()
-        return Evolution(Qcd(qcd.loops, start, coupling, start, mc, mb, self.lowest), q_max=start)
+        below = Qcd(qcd.loops, start, coupling, start, mc, mb, self.lowest, qcd.frozen_charm)
+        return Evolution(below, q_max=start)
 
     @cached_property
     def _at_start(self) -> Tensor:

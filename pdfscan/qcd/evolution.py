@@ -4,7 +4,11 @@ HOPPET tabulates how a gluon and a u quark at Q0 evolve, at a few scales called 
 conjugation give the other quarks. Between two heavy-quark thresholds the operator is smooth, and is interpolated
 between the knots by a Chebyshev series in ln ln Q.
 
-In shapes, ``input`` is the vector that the operator acts on: the flavours that are active at Q0, each with its xf at
+Fitted charm is an input even if Q0 lies below its threshold. With three active flavours nothing radiates charm, so
+it then stays as it is up to the threshold. There it is added to the charm that the NNLO matching makes from the light
+partons, and evolves with them. Without any fitted charm, the result is thus that of three flavours at Q0.
+
+In shapes, ``input`` is the vector that the operator acts on: the flavours that are given at Q0, each with its xf at
 all nodes. ``flavour`` always runs over all eleven partons.
 """
 
@@ -29,6 +33,8 @@ Q_MAX = 1e5
 LOWEST_SCALE = 0.8
 #: Scales closer than this, relatively, are the same scale.
 SAME_SCALE = 1e-6
+#: Fitted charm starts to evolve this far above its threshold, relatively, since the threshold counts as below it.
+_ABOVE_THRESHOLD = 1e-7
 #: The values of ``mz``, in GeV, that can stand for the Z's mass.
 _Z_MASSES = (70.0, 120.0)
 #: Roughly Lambda_QCD in GeV. It only defines the variable of interpolation, and does not enter alpha_s.
@@ -52,7 +58,7 @@ class Qcd:
     """All that the evolution depends on. Scales and the pole masses are in GeV, and at most five flavours are active.
 
     ``loops`` is 1 at LO and 3 at NNLO. ``alpha_s`` is given at the scale ``mz``. ``q_min`` is the lowest scale; if it
-    lies below ``q0``, it is reached by backward evolution.
+    lies below ``q0``, it is reached by backward evolution. With ``fitted_charm``, charm is an input at any Q0.
     """
 
     loops: int
@@ -62,6 +68,12 @@ class Qcd:
     mc: float
     mb: float
     q_min: float
+    fitted_charm: bool = False
+
+    @property
+    def frozen_charm(self) -> bool:
+        """Whether charm is an input although it is not yet active at Q0."""
+        return self.fitted_charm and self.q0 <= self.mc
 
     def active_flavours(self, q: np.ndarray | float) -> np.ndarray:
         """The number of active flavours at ``q``. A scale exactly on a threshold counts as below it."""
@@ -78,17 +90,17 @@ class Qcd:
         return self.mz
 
     def require_three_flavours(self) -> None:
-        """A parametrisation has no heavy quarks, which is right only up to the charm threshold."""
-        if self.q0 > self.mc:
+        """A parametrisation without fitted charm is right only up to the charm threshold."""
+        if self.q0 > self.mc and not self.fitted_charm:
             raise InputError(
                 f"theory.q0: {self.q0:g} GeV lies above mc = {self.mc:g} GeV, but the parametrisation has no charm; "
-                "lower q0 to mc or less (an FK table then needs 'evolve: true')"
+                "set parametrisation.fitted_charm, or lower q0 to mc (an FK table then needs 'evolve: true')"
             )
 
     @property
     def inputs(self) -> slice:
-        """The flavours that are active at Q0, on the axis of all eleven."""
-        active = int(self.active_flavours(self.q0))
+        """The flavours that are given at Q0, on the axis of all eleven."""
+        active = int(self.active_flavours(self.q0)) + self.frozen_charm
         return slice(flavours.GLUON - active, flavours.GLUON + active + 1)
 
     @property
@@ -141,7 +153,11 @@ class Evolution:
     @property
     def key(self) -> object:
         """What identifies the tables that are folded with this evolution."""
-        return asdict(self.qcd)
+        return self._for_hoppet | ({"frozen_charm": True} if self.qcd.frozen_charm else {})
+
+    @property
+    def _for_hoppet(self) -> dict[str, float]:
+        return {key: value for key, value in asdict(self.qcd).items() if key != "fitted_charm"}
 
     def typical(self) -> tuple[Tensor, Tensor]:
         """A typical xf (input,), and a matrix R (input, input) such that R R^T is the mean of xf xf^T over smooth PDFs.
@@ -171,11 +187,26 @@ class Evolution:
 
     @cached_property
     def _tables(self) -> dict[str, np.ndarray]:
-        return tabulate("evolution", **asdict(self.qcd), scales=self.knots.tolist())
+        return tabulate("evolution", **self._for_hoppet, scales=self.knots.tolist())
 
     @cached_property
     def _response(self) -> Tensor:
-        return tensor(self._tables["response"]).flatten(1, 2)
+        """(knot, parent * flavour, node, parent node). Frozen charm is a third parent, after the gluon and u."""
+        response = tensor(self._tables["response"]).flatten(1, 2)
+        return torch.cat([response, self._frozen_response()], 1) if self.qcd.frozen_charm else response
+
+    def _frozen_response(self) -> Tensor:
+        """That of a u quark which starts to evolve just above the charm threshold, (knot, flavour, node, node)."""
+        start = self.qcd.mc * (1 + _ABOVE_THRESHOLD)
+        response = np.zeros((len(self.knots), len(flavours.PIDS), xgrid.SIZE, xgrid.SIZE))
+        above = self.knots > start
+        response[~above, flavours.INDEX["u"]] = np.eye(xgrid.SIZE)
+        if above.any():
+            settings = self._for_hoppet | {"q0": start, "q_min": start}
+            response[above] = tabulate("evolution", **settings, scales=self.knots[above].tolist())[
+                "response"
+            ][:, 1]
+        return tensor(response)
 
     @cached_property
     def _symmetry(self) -> Tensor:
@@ -189,7 +220,8 @@ class Evolution:
             if pid == 21:
                 columns.append(np.arange(11))
             else:
-                columns.append(11 + flavours.swap(abs(pid), 2)[:: 1 if pid > 0 else -1])
+                parent = 2 if abs(pid) == 4 and self.qcd.frozen_charm else 1
+                columns.append(11 * parent + flavours.swap(abs(pid), 2)[:: 1 if pid > 0 else -1])
         return indices(np.transpose(columns))
 
     def check_range(self, q: np.ndarray) -> None:
@@ -213,7 +245,7 @@ class Evolution:
         return 1 / (self.knot_weights(q) @ (1 / self._tables["alpha_s"]))
 
     def _expand(self, response: Tensor) -> Tensor:
-        """From the two parents to all: (parent * flavour, x, parent node) -> (flavour, x, input)."""
+        """From the parents to all inputs: (parent * flavour, x, parent node) -> (flavour, x, input)."""
         return response[self._symmetry].transpose(1, 2).flatten(2)
 
     def operator(self, q: float, x: np.ndarray) -> Tensor:

@@ -88,12 +88,18 @@ class Expansion:
 
     def __init__(self, qcd: Qcd) -> None:
         self._thresholds = qcd.edges[1:-1]
+        #: Below its threshold a heavy quark vanishes, except for fitted charm.
+        self._never_absent = 4 if qcd.frozen_charm else 3
         tables = _tables()
         self._splittings = {
             active: (_Kernel.of(one_loop, active), _Kernel.of(two_loops, active, True))
             for active, (one_loop, two_loops) in zip((3, 4, 5), tables["splitting"])
         }
         self._matching = {light: _Kernel.of(tables["matching"], light) for light in (3, 4)}
+
+    def _present(self, active: int) -> np.ndarray:
+        """The mask (flavour,) of the partons that have a PDF where so many flavours are ``active``."""
+        return np.asarray(max(active, self._never_absent) >= _QUARK)
 
     def _stretches(self, start: float, end: float) -> list[tuple[int, float]]:
         """The way from one scale to another: the number of flavours and the signed step in ln mu^2 of each stretch."""
@@ -129,10 +135,10 @@ class Expansion:
             if following is not None:
                 if depth > 1:
                     terms[2] += (following - active) * self._matching[min(active, following)](terms[0])
-                terms[:, indices(np.flatnonzero(following < _QUARK))] = 0
+                terms[:, indices(np.flatnonzero(~self._present(following)))] = 0
         return terms
 
     def leading(self, xf: Tensor, q: float, mu: float) -> Tensor:
         """F_0, which is ``xf`` (flavour, x, n) at ``mu`` without the quarks whose threshold lies between q and mu."""
         way = self._stretches(mu, q)
-        return xf if way[-1][0] >= way[0][0] else xf * tensor(way[-1][0] >= _QUARK)[:, None, None]
+        return xf if way[-1][0] >= way[0][0] else xf * tensor(self._present(way[-1][0]))[:, None, None]
