@@ -5,9 +5,10 @@ with the covariance of the posterior if the model is linear; with fixed centres 
 The covariance stays at the fit's own t0 throughout.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -18,9 +19,9 @@ from pdfscan.data.measurement import Measurement
 from pdfscan.dual import Dual
 from pdfscan.inference.experiments import Fits, fit_experiments, profiles_at
 from pdfscan.likelihood.covariance import t0_errors
-from pdfscan.likelihood.noise import noise, normals
+from pdfscan.likelihood.noise import NoisyResiduals, noise, normals
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.likelihood.total import Likelihood, TakesValues
+from pdfscan.likelihood.total import DataTerm, Likelihood, TakesValues
 from pdfscan.likelihood.xfitter_chi2 import running_errors
 from pdfscan.storage import Arrays
 from pdfscan.tensors import array, tensor
@@ -37,7 +38,7 @@ class Experiments:
     """Draws of the data of ``surface`` around ``values`` (point,), and of the priors around ``centres`` (par,).
 
     The noise is that which chi2 assumes where the predictions are ``theory`` (point,), times the ``factors`` (set,)
-    for the data and the ``prior_factor`` for the priors.
+    for the data and the ``inflate`` for the priors.
     """
 
     surface: Surface
@@ -45,7 +46,7 @@ class Experiments:
     centres: Tensor
     theory: np.ndarray
     factors: np.ndarray
-    prior_factor: float = 1.0
+    inflate: float = 1.0
 
     @staticmethod
     def replicas(surface: Surface, inflate: float) -> "Experiments":
@@ -57,7 +58,8 @@ class Experiments:
         values = np.concatenate([one.values for one in model.measurements.values()])
         factors = inflate / np.sqrt(np.where(weights > 0, weights, np.inf))
         theory = model.predictions(surface.best[None])[0]
-        return Experiments(surface, values, model.form.parameters.centre, theory, factors, inflate)
+        kind = _RunningReplicas if model.definition == "xfitter" else Experiments
+        return kind(surface, values, model.form.parameters.centre, theory, factors, inflate)
 
     @cached_property
     def _measurements(self) -> dict[str, Measurement]:
@@ -75,18 +77,23 @@ class Experiments:
                 found[name] = replace(one, errors=t0_errors(one, t0 if model.definition == "t0" else None))
         return found
 
+    def _redrawn(self, seed: Sequence[int], count: int) -> Callable[[TakesValues], DataTerm]:
+        """What turns the chi2 of the measured data into that of ``count`` experiments."""
+        draws = [noise(name, one, seed, count) for name, one in self._measurements.items()]
+        values = tensor(self.values + np.hstack([own * factor for own, factor in zip(draws, self.factors)]))
+        return lambda data: data.with_values(values)
+
     def likelihoods(self, seed: Sequence[int], count: int) -> tuple[Likelihood, Likelihood | None]:
         """The exact likelihood and its surrogate, with ``count`` experiments as their variants.
 
         Networks that have learned chi2 itself know only the measured data, and are no guide here.
         """
-        draws = [noise(name, one, seed, count) for name, one in self._measurements.items()]
-        values = tensor(self.values + np.hstack([own * factor for own, factor in zip(draws, self.factors)]))
+        redrawn = self._redrawn(seed, count)
         precision = self.surface.form.parameters.precision
-        widths = torch.where(precision > 0, self.prior_factor / precision, 0.0)
+        widths = torch.where(precision > 0, self.inflate / precision, 0.0)
         centres = self.centres + widths * tensor(normals(seed, "priors", count, len(widths)))
         exact, guide = (
-            replace(one, data=one.data.with_values(values), centres=centres)
+            replace(one, data=redrawn(one.data), centres=centres)
             if one and isinstance(one.data, TakesValues)
             else None
             for one in (self.surface.final, self.surface.guide)
@@ -121,6 +128,17 @@ class Experiments:
             "delta_chi2": array(change.total),
             "measure": array(tolerance.measure(best[:, None], change, exact.points(variant)[:, None])),
         }
+
+
+class _RunningReplicas(Experiments):
+    """Replicas under xFitter's chi2, whose noise has to follow the predictions as its errors do."""
+
+    def _redrawn(self, seed: Sequence[int], count: int) -> Callable[[TakesValues], DataTerm]:
+        residuals, _ = self.surface.final.data.terms(
+            self.surface.form.at(Dual(self.surface.best[None])), None
+        )
+        draws = normals(seed, "residuals", count, sum(part.value.shape[1] for part in residuals))
+        return lambda data: NoisyResiduals(cast(DataTerm, data), tensor(self.inflate * draws))
 
 
 def _described(fits: Fits) -> Arrays:

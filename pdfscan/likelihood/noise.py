@@ -4,8 +4,12 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from pdfscan.data.measurement import Measurement
+from pdfscan.dual import Dual, concatenate
+from pdfscan.likelihood.total import DataTerm
+from pdfscan.parametrisations.protocol import State
 
 
 def normals(seed: Sequence[int], name: str, draws: int, count: int) -> np.ndarray:
@@ -35,3 +39,25 @@ def noise(name: str, data: Measurement, seed: Sequence[int], draws: int) -> np.n
     for column in np.flatnonzero(data.shared != ""):
         shifts[:, column] = normals(seed, data.shared[column], draws, 1)[:, 0]
     return own + shifts @ data.errors.T
+
+
+class NoisyResiduals:
+    """The ``DataTerm`` ``data``, with one variant for each row of ``draws`` (variant, residual) added to its residuals.
+
+    This is for replicas of a chi2 whose errors follow the predictions. Noise of a fixed size, on top of that which
+    the data have already, would double chi2 and so pull the fit towards predictions with larger errors. Noise in
+    units of those errors adds to chi2 only a constant and a term whose mean is zero. Each set's own chi2 stays that
+    of the measured data.
+    """
+
+    def __init__(self, data: DataTerm, draws: Tensor) -> None:
+        self._data, self._draws, self.points = data, draws, data.points
+
+    def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
+        residuals, offset = self._data.terms(state, None)
+        return [concatenate(residuals) + self._draws[variant]], offset
+
+    def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
+        (residuals,), offset = self.terms(state, variant)
+        total = residuals.value.square().sum(1) + (0 if offset is None else offset.value[:, 0])
+        return total, self._data.chi2(state, None)[1]
