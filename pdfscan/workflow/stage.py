@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -82,6 +83,35 @@ def _scan_settings(config: Config) -> Settings:
 
 def _likelihood_inputs(likelihood: str) -> list[str]:
     return ["sample"] if likelihood == "exact" else ["sample", "train", "validate"]
+
+
+def _method_inputs(name: str, config: Config) -> list[str]:
+    section = getattr(config, name)
+    return _likelihood_inputs((section and section.likelihood) or config.lm_scan.likelihood)
+
+
+def _method_settings(name: str, config: Config) -> Settings:
+    """Without its section, an optional stage has the default settings."""
+    from pdfscan.config.stages import sampling
+
+    return {
+        name: getattr(config, name) or getattr(sampling, name.title())(),
+        "observables": config.observables,
+    }
+
+
+def _closure_settings(config: Config) -> Settings:
+    return _method_settings("closure", config) | {
+        "lm_scan.observables": config.lm_scan.observables,
+        "lm_scan.confidence": config.lm_scan.confidence,
+        "tolerance": config.tolerance,
+    }
+
+
+def _many_chains(config: Config) -> bool:
+    from pdfscan.config.stages.sampling import CHAINS_PER_UNIT
+
+    return config.posterior is not None and config.posterior.chains > CHAINS_PER_UNIT
 
 
 def _combination_inputs(config: Config) -> list[str]:
@@ -167,6 +197,37 @@ _DECLARED = [
         runs="pdfscan.workflow.stages.hessian:run",
         summary="pdfscan.analysis.results.sets:HessianSummary",
         draws="pdfscan.report.figures:of_hessian_set",
+    ),
+    Stage(
+        name="replicas",
+        purpose="Fit Monte Carlo replicas of the data, and write their set.",
+        inputs=partial(_method_inputs, "replicas"),
+        settings=partial(_method_settings, "replicas"),
+        runs="pdfscan.workflow.stages.replicas:run",
+        summary="pdfscan.analysis.results.sampling:ReplicasSummary",
+        sharding=Sharding(lambda _: True),
+        optional=True,
+    ),
+    Stage(
+        name="posterior",
+        purpose="Sample the posterior with Markov chains, and write its set.",
+        inputs=partial(_method_inputs, "posterior"),
+        settings=partial(_method_settings, "posterior"),
+        runs="pdfscan.workflow.stages.posterior:run",
+        summary="pdfscan.analysis.results.sampling:PosteriorSummary",
+        sharding=Sharding(_many_chains),
+        optional=True,
+    ),
+    Stage(
+        name="closure",
+        purpose="Measure how often scans of pseudo-experiments hold their truth.",
+        inputs=partial(_method_inputs, "closure"),
+        settings=_closure_settings,
+        runs="pdfscan.workflow.stages.closure:run",
+        summary="pdfscan.analysis.results.sampling:ClosureSummary",
+        draws="pdfscan.report.method_figures:of_closure",
+        sharding=Sharding(lambda _: True),
+        optional=True,
     ),
     Stage(
         name="meta-combine",
