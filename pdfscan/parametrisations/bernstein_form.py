@@ -18,6 +18,7 @@ from pdfscan.parametrisations import sum_rules
 from pdfscan.parametrisations.bernstein import bernstein
 from pdfscan.parametrisations.bounds import BOUND_MARGIN, MOMENTUM_LEFT, shape_bounds
 from pdfscan.parametrisations.parameters import Affine, Parameters
+from pdfscan.parametrisations.point import FormPoint
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.parametrisations.sum_rules import Norm, SumRules
 from pdfscan.qcd import xgrid
@@ -92,10 +93,10 @@ class BernsteinForm(Parametrisation):
         self._sinh = tensor([variable.sinh for variable in variables]).bool()
         self._amounts = indices(np.arange(len(shapes)) * self._width)
 
-        self._rules = SumRules(
+        self.rules = SumRules(
             self.hadron, {one.name: one.norm for one in shapes}, declaration.quadrature_step
         )
-        self._quadrature = self._nodes(self._rules.log_x, self._rules.log_rest)
+        self._quadrature = self._nodes(self.rules.log_x, self.rules.log_rest)
         self._prepare_bounds()
 
     def _prepare_bounds(self) -> None:
@@ -134,10 +135,11 @@ class BernsteinForm(Parametrisation):
         sinh = torch.where(self._sinh, raw.value.sinh(), raw.value)
         return raw.chain(sinh, lambda: (torch.where(self._sinh, raw.value.cosh(), 1.0), sinh * self._sinh))
 
-    def at(self, parameters: Dual) -> "BernsteinPoint":
+    def at(self, parameters: Dual, reserved: Dual | None = None) -> "BernsteinPoint":
+        """``reserved`` (row, 1) is any momentum that partons outside these shapes carry."""
         variables = self._variables(parameters)
         unnormalised = _shapes(variables, None, self._quadrature)
-        norms, left = self._rules.normalise(unnormalised, variables[self._amounts].exp())
+        norms, left = self.rules.normalise(unnormalised, variables[self._amounts].exp(), reserved)
         return BernsteinPoint(self, parameters, variables, norms, left)
 
     def slack(self, point: "BernsteinPoint") -> Dual:
@@ -152,11 +154,9 @@ class BernsteinForm(Parametrisation):
 
 
 @dataclass(frozen=True)
-class BernsteinPoint:
+class BernsteinPoint(FormPoint[BernsteinForm]):
     """The ``Point`` of a Bernstein form, with its ``variables`` and the normalisations ``norms`` (row, shape)."""
 
-    form: BernsteinForm
-    parameters: Dual
     variables: Dual
     norms: Dual
     #: The momentum (row, 1) that the sum rule leaves for the shapes that it normalises.
@@ -168,15 +168,6 @@ class BernsteinPoint:
 
     def shapes(self, x: tuple[float, ...]) -> Dual:
         return _shapes(self.variables, self.norms, self.form.nodes(x))
-
-    def slack(self) -> Dual:
-        return self.form.slack(self)
-
-    def integrable(self) -> Tensor:
-        return self.form.integrable(self)
-
-    def parameter(self, names: Sequence[str]) -> Dual:
-        return self.form.parameters.select(self.parameters, names)
 
 
 def _shapes(variables: Dual, norms: Dual | None, nodes: Nodes) -> Dual:

@@ -38,7 +38,7 @@ def power_limits(shape: str) -> dict[str, float]:
     }
 
 
-def _subdivision(degree: int, low: float, high: float) -> np.ndarray:
+def subdivision(degree: int, low: float, high: float) -> np.ndarray:
     """The matrix (degree + 1, check) from a polynomial's coefficients to those on each piece of low < y < high.
 
     Neighbouring pieces share the coefficient at their common end, which is listed once.
@@ -63,7 +63,7 @@ def shape_bounds(
     """
     own = slice(3, 4 + degree)
     size = max(np.abs(values[3:]).max(), 1.0)
-    checks = _subdivision(degree, *ends) if positive else np.zeros((degree + 1, 0))
+    checks = subdivision(degree, *ends) if positive else np.zeros((degree + 1, 0))
     # Next to a coefficient that is fixed at zero the polynomial has to be small, so the margin shrinks with it.
     vanishing = ~free[own] & (np.abs(values[own]) < BOUND_MARGIN * size)
     checks = checks / np.maximum(1 - vanishing @ checks, _NEGLIGIBLE)
