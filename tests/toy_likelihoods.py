@@ -44,6 +44,7 @@ class BareForm:
     """As much of a parametrisation as a likelihood needs: parameters and their limits."""
 
     parameters: Parameters
+    error_directions = False
 
     def at(self, parameters):
         return BarePoint(self.parameters, parameters)

@@ -44,6 +44,8 @@ _POLE = 10.0
 #: A path that is lost where its observable has become this many times steeper has met a singularity inside the
 #: tolerance. A logarithm diverges there too slowly to be followed to ``RUNAWAY``.
 _SINGULAR = 1e3
+#: A surrogate takes a path to within this share of the tolerance. The final likelihood has to move it anyway.
+_GUIDE_ACCURACY = 5e-3
 #: A penalty below this share of the tolerance is still so flat that the surrogate's small errors do not move an end.
 _PENALISED = 0.03
 
@@ -119,9 +121,10 @@ class _Paths:
         """
         scanner, tolerance, first_t = self._scanner, self._scanner.tolerance, self._latest_t.clone()
         best, points = self._level.best[self._rays.variant], scanner.points[self._rays.variant]
-        found = first_crossings(
-            self.probe, tolerance, best, points, first_t, bend, scanner.moves, scanner.accuracy
+        accuracy = (
+            scanner.accuracy if self._level is scanner.final else max(scanner.accuracy, _GUIDE_ACCURACY)
         )
+        found = first_crossings(self.probe, tolerance, best, points, first_t, bend, scanner.moves, accuracy)
         inside = (tolerance.measure(best, found.change, points) < tolerance.delta_chi2) & ~self._troubled
         self._remember(inside, ~inside)
         parameters, lost = self._latest, ~found.resolved

@@ -22,8 +22,8 @@ LOWER = 1e-3
 #: A higher valley is kept as the end's rival if looser priors would bring it within this share of the tolerance.
 #: The test of the priors then tries it, as it may become the lowest.
 _RIVAL = 0.15
-#: The final likelihood judges the lowest other valley if the scout puts it less than this share of the tolerance
-#: above the end. A surrogate is a scout only if it is right to a fraction of that.
+#: The final likelihood judges the lowest other valley if the scout puts it within this share of the tolerance of
+#: the end. A surrogate is a scout only if it is right to a fraction of that.
 _WORTH_JUDGING = 0.05
 
 
@@ -86,7 +86,7 @@ def find_lower_valleys(
     excess = torch.where(allowed, (fits.value - goal - to_scout) / level, torch.inf)
 
     best = lowest_of_each(rows, excess)
-    if scanner.scout is not scanner.final and len(close := best[excess[best] < _WORTH_JUDGING]):
+    if scanner.scout is not scanner.final and len(close := best[excess[best].abs() < _WORTH_JUDGING]):
         judged = fits.take(close)
         scanner.confirm(observables, own.take(close), ends.t[rows[close]], judged.parameters, judged)
         fits.put(close, judged)

@@ -19,12 +19,14 @@ from torch import Tensor
 
 from pdfscan.dual import Dual
 from pdfscan.inference.following import cross
-from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.lagrange import Level, Scanner
+from pdfscan.inference.minimise import Rows
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
 from pdfscan.inference.races import lowest_of_each, race
 from pdfscan.inference.rays import AT_LIMIT, FAILED, UNBOUNDED, Ends, Rays
 from pdfscan.inference.refits import LOWER, find_lower_valleys
+from pdfscan.likelihood.chi2 import Chi2
 
 #: The X at which two valleys are equally low is found to this share of its distance from the best fit. A pinned
 #: spring holds X no better than that.
@@ -38,7 +40,7 @@ _EARLIER = 0.99
 
 
 @dataclass(frozen=True)
-class _Switch:
+class _Switch(Rows):
     """The fits (row, par) in the ``inner`` and the ``outer`` valley, at the ``t`` (row,) where they are equally low."""
 
     t: Tensor
@@ -47,7 +49,13 @@ class _Switch:
 
 
 def _fit_both(
-    scanner: Scanner, observables: ObservableSet, rays: Rays, rows: Tensor, t: Tensor, starts: Tensor
+    scanner: Scanner,
+    level: Level,
+    observables: ObservableSet,
+    rays: Rays,
+    rows: Tensor,
+    t: Tensor,
+    starts: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fit two valleys for each of ``rows`` at ``t``, from ``starts`` (valley, row, par).
 
@@ -55,26 +63,28 @@ def _fit_both(
     the parameters, so only the spring k^2 (u - t)^2 contributes to that derivative, with 2 k^2 (t - u).
     """
     both, anchors = rays.take(rows.repeat(2)), t.repeat(2)
-    found = scanner.settle(observables, both, anchors, starts.flatten(0, 1))[0]
+    found = scanner.pull(scanner.scout, observables, both, anchors, starts.flatten(0, 1))
+    if level is not scanner.scout:
+        scanner.confirm(observables, both, anchors, starts.flatten(0, 1), found)
     u = both.coordinates(Dual(scanner.values(observables, found.parameters, both.which))).value
     slopes = 2 * both.stiffness**2 * (anchors - (u * both.direction).sum(1))
     return found.parameters.unflatten(0, (2, -1)), found.value.view(2, -1), slopes.view(2, -1)
 
 
 def _find_switch(
-    scanner: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, high: Tensor, ends: Ends
+    scanner: Scanner, level: Level, observables: ObservableSet, rays: Rays, start: _Switch, high: Tensor
 ) -> _Switch:
-    """Where the valleys of ``ends`` and of their rivals are equally low, for anchors between zero and ``high``.
+    """Where the two valleys of ``start`` are equally low on ``level``, for anchors between zero and ``high``.
 
-    This is Newton's method from ``t`` on the difference of the two chi2, with pinned ``rays``. A valley exists only
+    This is Newton's method on the difference of the two chi2, with pinned ``rays``. A valley exists only
     over some range of X, beyond which its fit slides into the other valley. The step then bisects, and the lost
     valley keeps its last parameters. If the outer valley is nowhere lower, the result is ``high``.
     """
-    t, high, low = t.clone(), high.clone(), torch.zeros_like(t)
-    valleys, rows, reached = torch.stack([ends.parameters, ends.rival]), torch.arange(len(t)), t.clone()
+    t, high, low = start.t.clone(), high.clone(), torch.zeros_like(high)
+    valleys, rows, reached = torch.stack([start.inner, start.outer]), torch.arange(len(t)), t.clone()
     for _ in range(_SWITCH_STEPS):
         at, last = t[rows], valleys[:, rows]
-        fits, chi2, slopes = _fit_both(scanner, observables, rays, rows, at, last)
+        fits, chi2, slopes = _fit_both(scanner, level, observables, rays, rows, at, last)
         distinct = scanner.apart(*fits)
         # If both fits fell into one valley, it is the one whose last parameters are nearer.
         is_outer = torch.where(distinct, chi2[1] < chi2[0], scanner.distance(fits[0], last).argmin(0) == 1)
@@ -88,6 +98,15 @@ def _find_switch(
         if not len(rows):
             break
     return _Switch(reached, *valleys)
+
+
+def _both_sides(scanner: Scanner, level: Level, rays: Rays, switch: _Switch) -> tuple[Chi2, Tensor]:
+    """Delta chi2 (row,) in the inner valley, and whether (valley, row) each valley is within the tolerance."""
+    variant = rays.variant.repeat(2)
+    change = scanner.change(level, torch.cat([switch.inner, switch.outer]), variant)
+    return change[: len(switch.t)], (scanner.measure(change, variant) < scanner.tolerance.delta_chi2).view(
+        2, -1
+    )
 
 
 def _cross_from(
@@ -111,13 +130,20 @@ def _change_valleys(
     # A path that leapt has not reached the tolerance yet, so its switch may lie as far out as its rival.
     beyond = pinned.coordinates(Dual(scanner.values(observables, ends.rival, rays.which))).value.norm(dim=1)
     unfinished = ends.status == FAILED
+    high = torch.where(unfinished, t.maximum(beyond), t)
     switch = _find_switch(
-        scanner, observables, pinned, t, torch.where(unfinished, t.maximum(beyond), t), ends
+        scanner, scanner.scout, observables, pinned, _Switch(t, ends.parameters, ends.rival), high
     )
-    change = scanner.change(scanner.final, torch.cat([switch.inner, switch.outer]), rays.variant.repeat(2))
-    inner = scanner.describe(observables, pinned, switch.t, switch.inner, change[: len(t)])
-    measure = scanner.measure(change, rays.variant.repeat(2))
-    inner_inside, outer_inside = (measure < scanner.tolerance.delta_chi2).view(2, -1)
+    # The scout's switch will do as a place to go on from. It will not if it is itself the end, or if there is none.
+    inside = _both_sides(scanner, scanner.scout, rays, switch)[1]
+    decisive = (inside[0] != inside[1]) | (switch.t >= high)
+    if scanner.scout is not scanner.final and len(rows := decisive.nonzero()[:, 0]):
+        own = pinned.take(rows)
+        switch.put(
+            rows, _find_switch(scanner, scanner.final, observables, own, switch.take(rows), high[rows])
+        )
+    change, (inner_inside, outer_inside) = _both_sides(scanner, scanner.final, rays, switch)
+    inner = scanner.describe(observables, pinned, switch.t, switch.inner, change)
     result = replace(inner, rival=switch.outer, jump=inner_inside & ~outer_inside)
     changed = unfinished | (switch.t < t)
     if len(rows := (changed & ~result.jump).nonzero()[:, 0]):

@@ -13,7 +13,7 @@ In a very large set whose every point is a feature of its own, as in a ratio, W 
 and W are applied one after the other, at a cost that grows only as the number of points.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,11 +132,12 @@ class Whitened:
     """All that is computed once: the maps from the features to the whitened residuals.
 
     The squares of the ``panels`` add up to the total chi2. Where variants differ, each panel has a mask (variant,
-    residual), which is 1 where a residual counts. The residuals in ``own`` give the chi2 of each set alone.
+    residual), which is 1 where a residual counts. The residuals in ``own`` give the chi2 of each set alone, and come
+    with the set (residual,) that each belongs to.
     """
 
     panels: list[tuple[_Folded | _InTurn, Tensor | None]]
-    own: list[_Folded | _InTurn]
+    own: list[tuple[_Folded | _InTurn, Tensor]]
 
     @staticmethod
     def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray, values: Tensor) -> "Whitened":
@@ -157,12 +158,26 @@ class Whitened:
             counts = np.transpose([np.isin(np.arange(len(weights)), uses[key]) for key in keys])
             return None if single else tensor(np.repeat(counts, [len(maps[key]) for key in keys], 1))
 
-        folded = {key: one for key in uses if isinstance(one := maps[key], _Folded)}
-        panels = [(maps[key], mask([key])) for key in uses if key not in folded]
-        for keys in _packed(folded, single):
-            panel = _Folded.joined([folded[key] for key in keys])
-            panels.append((panel.compressed() if single else panel, mask(keys)))
-        return Whitened(panels, [maps[key] for key in alone])
+        def grouped(
+            wanted: Iterable[_Weighted], merges: bool
+        ) -> Iterator[tuple[_Folded | _InTurn, list[_Weighted]]]:
+            folded = {}
+            for key in wanted:
+                if isinstance(one := maps[key], _Folded):
+                    folded[key] = one
+                else:
+                    yield one, [key]
+            for keys in _packed(folded, merges):
+                joined = _Folded.joined([folded[key] for key in keys])
+                yield joined.compressed() if merges else joined, keys
+
+        def sets(keys: list[_Weighted]) -> Tensor:
+            return indices(np.repeat([key[0][0] for key in keys], [len(maps[key]) for key in keys]))
+
+        return Whitened(
+            [(panel, mask(keys)) for panel, keys in grouped(uses, single)],
+            [(panel, sets(keys)) for panel, keys in grouped(alone, False)],
+        )
 
 
 class Gaussian:
@@ -196,5 +211,7 @@ class Gaussian:
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
         features = self._predictor.features(state, variant)
         total = torch.cat([part.value for part in self._residuals(features, variant)], 1).square().sum(1)
-        own = [residuals(features, variant).value.square_().sum(1) for residuals in self._whitened.own]
-        return total, torch.stack(own, 1)
+        own = total.new_zeros(len(total), len(self._predictor.sizes))
+        for residuals, sets in self._whitened.own:
+            own.index_add_(1, sets, residuals(features, variant).value.square_())
+        return total, own
