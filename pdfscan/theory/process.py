@@ -229,6 +229,8 @@ class Process(Term, metaclass=_ShortHelp):
     unit: ClassVar[str] = ""
     #: Whether the table depends on ``theory.heavy_quarks`` or ``theory.target_mass``. If not, one table serves all.
     uses_dis_settings: ClassVar[bool] = True
+    #: Whether each row is at the column x, and is computed without regard to the other rows.
+    pointwise: ClassVar[bool] = False
     #: Settings that only name, choose or rescale rows, so that changing them needs no new table.
     outside_table: ClassVar[frozenset[str]] = frozenset(
         {"k_factors", "factor", "label", "bin", "vary_scales", "scale_group"}

@@ -179,7 +179,7 @@ def test_structure_functions_equal_direct_hoppet_at_other_scales(active):
 
     def difference(expected, unit, **settings):
         config = config_of({"theory": theory, "observables": {"it": {"process": "dis"} | settings}})
-        rows = Rows(np.ones(len(x), dtype=bool), {"x": x, "q2": q**2}, [len(x)])
+        rows = Rows(np.ones(len(x), dtype=bool), {"x": x, "q2": q**2}, [len(x)], np.ones(len(x), dtype=bool))
         ours = table_rows(TableBuilder(config, pdf).build(config.observables["it"], rows))
         return np.abs((ours[pairs] - expected) / unit).max()
 

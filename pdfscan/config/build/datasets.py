@@ -49,7 +49,7 @@ def read_datasets(config: Config) -> dict[str, Selected | None]:
         with naming(f"datasets.{name}"):
             found[name] = None
             if (reading := read_measurement(name, config)) is not None:
-                rows = Rows(reading.keep, reading.whole.kinematics, reading.parts)
+                rows = Rows(reading.keep, reading.whole.kinematics, reading.parts, reading.usual)
                 found[name] = Selected(reading.selected(), rows)
     if (total := sum(len(one.measurement) for one in found.values() if one)) > MAX_TOTAL_POINTS:
         raise InputError(f"datasets: {total} points are more than the limit of {MAX_TOTAL_POINTS}")

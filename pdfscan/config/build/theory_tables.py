@@ -56,20 +56,26 @@ class Rows:
     """The rows of a data set that a term describes. ``keep`` (row,) is true for those that pass the cuts.
 
     ``kinematics`` are the data's columns for all rows, cut or not. A data set may be joined from several files, and
-    ``parts`` has the number of rows of each.
+    ``parts`` has the number of rows of each. ``usual`` (row,) are those that the default cuts would keep as well.
     """
 
     keep: np.ndarray
     kinematics: Mapping[str, np.ndarray]
     parts: Sequence[int]
+    usual: np.ndarray
 
     @staticmethod
     def whole(count: int) -> "Rows":
-        return Rows(np.ones(count, dtype=bool), {}, [count])
+        return Rows(np.ones(count, dtype=bool), {}, [count], np.ones(count, dtype=bool))
 
     def select(self, rows: slice | np.ndarray) -> "Rows":
         keep = self.keep[rows]
-        return Rows(keep, {key: column[rows] for key, column in self.kinematics.items()}, [len(keep)])
+        return Rows(
+            keep,
+            {key: column[rows] for key, column in self.kinematics.items()},
+            [len(keep)],
+            self.usual[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -242,8 +248,25 @@ class TableBuilder:
             parts = [
                 replace(one, points=replace(one.points, nnlo_factors=own)) for one, own in zip(parts, shares)
             ]
-        table = FkTable.concatenate([self._varied_table(part) for part in parts])
+        table = self._from_usual_rows(process, rows) or FkTable.concatenate(
+            [self._varied_table(part) for part in parts]
+        )
         return table.scaled(factors / layout.divisors), errors
+
+    def _from_usual_rows(self, process: Process, rows: Rows) -> FkTable | None:
+        """The kept rows out of the table for the default cuts, so that tighter cuts need no new table.
+
+        None if the cuts are not tighter, or if that table cannot be made: they may be there to avoid its bad points.
+        """
+        wider = rows.usual | rows.keep
+        if not process.pointwise or self._variation(process) or np.array_equal(wider, rows.keep):
+            return None
+        try:
+            (part,) = process.layout(Points(wider, rows.select(wider).kinematics)).parts
+            table = self._varied_table(part).select(rows.keep[wider])
+        except InputError:
+            return None
+        return replace(table, x_min=float(part.points["x"][rows.keep[wider]].min()))
 
     def _varied_table(self, part: Part) -> FkTable:
         """The table of ``part``. If alpha_s or a mass is fitted, it is interpolated between tables at a few values."""

@@ -38,6 +38,7 @@ _LEPTONS = {"e-": (1, -1), "e+": (-1, 1), "nu": (1, 1), "nubar": (-1, -1), "aver
 class Dis(Process):
     """Deep-inelastic scattering at the data's x, Q^2 and y, up to NNLO."""
 
+    pointwise: ClassVar[bool] = True
     outside_table: ClassVar[frozenset[str]] = Process.outside_table | {"nuclear"}
 
     process: Literal["dis"]
