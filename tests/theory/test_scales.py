@@ -101,6 +101,12 @@ def test_where_lhcbs_logarithm_is_noisy_the_derived_one_equals_our_own_calculati
     assert ours[1:3, -1] / ours[0, -1] == pytest.approx(own[1:3] / own[0], abs=5e-4)
 
 
+def test_derived_logarithms_equal_those_of_the_nnlo_grids_in_e866s_ratio(central):
+    paths = [needs_file(f"grids/nnlo/DYE866R_{target}.pineappl.lz4") for target in "DP"]
+    ours = at_seven_points({"operation": "ratio", "operands": [{"grid": path} for path in paths]}, central)
+    assert ours == pytest.approx(np.divide(*(pineappl_values(path, central) for path in paths)), rel=3e-4)
+
+
 def test_derived_logarithms_equal_those_of_an_nnlo_grid_once_its_plus_distributions_are_whole(central):
     """vrap's NNLO integrand is zero for z < tau, so its grids lack that part of the plus distributions' subtraction.
 
