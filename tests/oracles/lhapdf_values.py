@@ -23,6 +23,8 @@ result = {
     "xf": values,
     "errors": [[error.central, error.errminus, error.errplus] for error in errors],
     "one_sigma": [error.errsymm_pdf for error in one_sigma],
+    "parts": [[error.errsymm_pdf, error.err_par] for error in errors],
+    "alpha_s_mz": [member.alphasQ(91.187) for member in members],
     "x_max": members[0].xMax,
     "flavours": members[0].flavors(),
     "alpha_s": [members[0].alphasQ(q) for q in request["q"]],

@@ -102,7 +102,7 @@ def _in_parts(
         return
     for start in range(0, len(pdf_set), _MEMBERS_AT_ONCE):
         part = pdf_set.members(start, start + _MEMBERS_AT_ONCE)
-        basis = own_basis(config, part, [key, start])
+        basis = own_basis(config, part, [key, start, len(part)])
         yield _Pdfs(basis, Members(Dual(eye(len(part))), part, basis.qcd.q0), eye(len(flavours.PIDS)), fixed)
 
 

@@ -1,0 +1,125 @@
+"""alpha_s and the quark masses as parameters. The reference is always a table made at the value itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from lhapdf_support import lhapdf
+from support import SMALL, cli, model_of, options, summary
+
+import pdfscan
+from pdfscan.config import load_config
+from pdfscan.config.build.model import fit_model
+from pdfscan.dual import Dual
+from pdfscan.errors import InputError
+from pdfscan.pdfsets.lhapdf_read import read_set
+from pdfscan.qcd.evolution import Qcd
+from pdfscan.qcd.variation import VariedEvolution
+from pdfscan.tensors import tensor
+
+#: At NLO the evolution is several times quicker to tabulate.
+NLO = {"theory.order": "nlo"}
+HIGGS = {"observables.higgs": {"process": "ggh", "sqrt_s": 13600}}
+CHARM = {"datasets.HERA_NC_318GEV_EAVG_CHARM-SIGMARED": {"variant": "legacy", "keep": {"q2": [0, 20]}}}
+TRUE_ALPHA_S, TRUE_MC = 0.1163, 1.47
+
+
+def test_polynomials_in_three_parameters_are_reproduced_with_their_derivatives():
+    ranges = {"alpha_s": (0.11, 0.126), "mc": (1.3, 1.9), "mb": (4.2, 5.4)}
+    varied = VariedEvolution(Qcd(2, 1.295, 0.118, 91.187, 1.3, 4.75, 1.295), ranges)
+
+    def cubic(values):
+        a, c, b = values.unbind(-1)
+        return 1e3 * a**3 + a * c * b + c * b**2 - c
+
+    nodes = tensor([[getattr(node.qcd, name) for name in ranges] for node in varied.nodes])
+    at = tensor([[0.1107, 1.85, 4.3]])
+    found = varied.polynomials(Dual.variables(at)) @ (varied.to_coefficients @ cubic(nodes))[:, None]
+    assert float(found.value) == pytest.approx(float(cubic(at)), rel=1e-9)
+    assert found.slope[0, :, 0] == pytest.approx(torch.func.grad(cubic)(at[0]), rel=1e-7)
+    assert found.curvature(tensor([[1.0]]))[0] == pytest.approx(torch.func.hessian(cubic)(at[0]), abs=1e-5)
+
+
+@pytest.mark.parametrize(("name", "true", "data"), [("alpha_s", TRUE_ALPHA_S, {}), ("mc", TRUE_MC, CHARM)])
+def test_a_closure_test_recovers_a_value_between_the_tables(name, true, data):
+    """The pseudo-data are the predictions of tables at the true value, with the real data's errors."""
+    truth = model_of(SMALL, settings=NLO | data | {f"theory.{name}": true})
+    values = truth.predictions(truth.form.parameters.start[None])[0]
+    config = load_config(SMALL, NLO | data | {f"theory_parameters.{name}": {}, "likelihood.definition": "experimental"})
+    model = model_of(SMALL, settings=NLO | data | {f"theory_parameters.{name}": {}})
+    at_truth = torch.cat([truth.form.parameters.start, tensor([true])])
+    assert model.predictions(at_truth[None])[0] == pytest.approx(values, rel={"alpha_s": 2e-5, "mc": 1e-3}[name])
+    assert min(abs(getattr(node.qcd, name) / true - 1) for node in model.evolution.nodes) > 0.01
+
+    parts = np.split(values, np.cumsum(model.predictor.sizes)[:-1])
+    datasets = {
+        key: replace(one, measurement=replace(one.measurement, values=own))
+        for (key, one), own in zip(model.datasets.items(), parts)
+    }
+    best = fit_model(config, replace(model, datasets=datasets, definition="experimental")).parameters
+    assert float(best[-1]) == pytest.approx(true, rel={"alpha_s": 2e-4, "mc": 2e-3}[name])
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    settings = NLO | HIGGS | {
+        "theory_parameters.alpha_s": {"prior": {"width": 0.001}},
+        "tolerance": {"kind": "fixed", "delta_chi2": 1, "confidence": 68.27},
+        "hessian.alpha_s_series": [TRUE_ALPHA_S],
+        "lm_scan.plots": 0,
+    }  # fmt: skip
+    cli("run", SMALL, "--run-dir", folder := tmp_path_factory.mktemp("alpha-s"), *options(settings))
+    return folder, pdfscan.load(SMALL, folder, settings)
+
+
+def test_lhapdf_gives_our_pdf_and_alpha_s_errors(run):
+    folder, fit = run
+    written = folder / "hessian/current/small_hessian"
+    theirs = lhapdf(written, [0.01], [100.0], [21])
+    scan, coupling = fit.scan("g", x=0.01, q=100), fit.scan("alpha_s")
+    (central, down, up), (pdf_error, alpha_s_error) = theirs["errors"][0], theirs["parts"][0]
+    assert [central, central - down, central + up] == pytest.approx(
+        [scan.central, scan.hessian.lower, scan.hessian.upper], abs=0.02 * up
+    )
+    assert np.hypot(pdf_error, alpha_s_error) == pytest.approx((scan.upper.value - scan.lower.value) / 2, rel=0.02)
+    # Only the last two members have another coupling, and the product's own reader leaves them out.
+    assert theirs["alpha_s_mz"][:-2] == pytest.approx([coupling.central] * len(read_set(written)), rel=1e-4)
+    assert theirs["alpha_s_mz"][-2:] == pytest.approx([coupling.lower.value, coupling.upper.value], rel=3e-4)
+    assert alpha_s_error > 0.1 * pdf_error
+
+
+def test_a_set_of_the_series_is_the_fit_at_its_alpha_s(run):
+    folder, _ = run
+    t0 = {"likelihood.t0": str(folder / "hessian/current/small_hessian")}
+    separate = pdfscan.fit(SMALL, NLO | HIGGS | t0 | {"theory.alpha_s": TRUE_ALPHA_S})
+    written = folder / "hessian/current/small_hessian_as_01163"
+    theirs = lhapdf(written, [0.01, 0.3], [1.5, 100.0], [21])
+    assert np.ravel(theirs["xf"]) == pytest.approx(separate.xf("g", [[0.01], [0.3]], [1.5, 100]).ravel(), rel=1e-3)
+    assert theirs["alpha_s_mz"] == pytest.approx([TRUE_ALPHA_S], rel=1e-4)
+    at_value = separate.parameters | {"alpha_s": TRUE_ALPHA_S}
+    assert run[1].values("higgs", at_value) == pytest.approx(separate.values("higgs"), rel=2e-5)
+    assert run[1].xf("g", 0.01, 100, at_value) == pytest.approx(separate.xf("g", 0.01, 100), rel=2e-5)
+    assert summary(folder, "hessian")["variations"][-1]["set"] == written.name
+
+
+def test_nothing_leaves_the_range(run):
+    for call in (lambda at: run[1].values("higgs", at), run[1].chi2):
+        with pytest.raises(InputError, match=r"alpha_s = 0.13 is outside the tables' range of 0.11 to 0.126"):
+            call({"alpha_s": 0.13})
+    with pytest.raises(pdfscan.StageError, match="where its tables end; widen its 'range'"):
+        pdfscan.fit(SMALL, NLO | {"theory_parameters.alpha_s.prior": {"centre": 0.135, "width": 1e-4}})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"theory_parameters.alphas": {}}, "did you mean 'alpha_s'"),
+        ({"theory_parameters.mc.range": [1.1, 1.7]}, "set theory.q0 to 1.1 or less"),
+        ({"theory_parameters.alpha_s.range": [0.12, 0.13]}, "does not hold theory.alpha_s = 0.118"),
+        ({"theory_parameters.alpha_s": {}, "hessian.alpha_s": [0.1, 0.12]}, "hessian.alpha_s: 0.1 is outside"),
+        ({"theory_parameters.mb": {}, "observables.up.q": 5}, "lies within the range of mb"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, message, tmp_path):
+    assert message in cli("sample", SMALL, "--run-dir", tmp_path, *options(settings), status=2)
