@@ -50,13 +50,15 @@ def through(function: RowFunction, inputs: Dual) -> Dual:
         value = function(inputs.value.clone())
     if inputs.tangent is None:
         return Dual(value)
-    rows, size, _ = inputs.tangent.shape
+    # Where only a gradient is wanted there are no tangents, but the way back still needs one copy of each row.
+    rows, wanted, _ = inputs.tangent.shape
+    size, slope = max(wanted, 1), inputs.tangent if wanted else torch.zeros_like(inputs.value)[:, None]
 
     def copies(values: Tensor) -> Tensor:
         return values.clone().repeat_interleave(size, 0)
 
     with autograd():
-        at, tangents = copies(inputs.value).requires_grad_(), inputs.slope.flatten(0, 1).clone()
+        at, tangents = copies(inputs.value).requires_grad_(), slope.flatten(0, 1).clone()
         outputs = function(at.clone())
         dummy = torch.zeros_like(outputs, requires_grad=True)
         tangent = _pulled_back(_pulled_back(outputs, at, dummy, again=True), dummy, tangents)
@@ -64,10 +66,10 @@ def through(function: RowFunction, inputs: Dual) -> Dual:
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         with autograd():
             gradient = _pulled_back(function(at.clone()), at, copies(weight), again=True)
-            bent = _pulled_back(gradient, at, tangents).view(rows, size, -1)
+            bent = _pulled_back(gradient, at, tangents).view(rows, size, -1)[:, :wanted]
         return [gradient.detach()[::size]], bent @ inputs.slope.mT
 
-    return Dual(value, tangent.view(rows, size, -1), [inputs], backward)
+    return Dual(value, tangent.view(rows, size, -1)[:, :wanted], [inputs], backward)
 
 
 def checked_result(result: object, subject: str) -> Tensor:
