@@ -10,7 +10,8 @@ chi2 = |W r|^2 is a plain sum of squares.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from functools import cached_property
+from itertools import chain, compress, pairwise
 
 import numpy as np
 import torch
@@ -20,13 +21,16 @@ from pdfscan.data.matrices import SINGULAR, why_not_positive
 from pdfscan.data.measurement import Measurement, listed
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
-from pdfscan.tensors import array, tensor, zeros
+from pdfscan.tensors import array, indices, tensor, zeros
 
 #: With more than so many points for each correlated source, whitening goes through the sources alone. That takes
 #: points x sources^2 operations, where factorising the whole matrix takes points^3.
 _POINTS_PER_SOURCE = 3
 #: The documented limit on the points that share one full matrix. It takes 0.4 GB, and a fit needs several that large.
 MAX_JOINT_POINTS = 7000
+#: The names of the few sources that may run through all data sets start with this. They are added after whitening
+#: each group of sets on its own, since they would otherwise join all points into one full matrix.
+COMMON = "scales/"
 
 
 def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
@@ -92,6 +96,22 @@ class Covariance:
             for one, span in zip(self.measurements, self.spans)
         ]
         self._sources = [set(one.shared.tolist()) - {""} for one in self.measurements]
+        self._t0 = t0
+
+    @cached_property
+    def apart(self) -> tuple["Covariance", Tensor]:
+        """The covariance without the ``COMMON`` sources, and their columns (point, source) of B, which may be none."""
+        common = [np.char.startswith(one.shared, COMMON) for one in self.measurements]
+        if not any(own.any() for own in common):
+            return self, zeros(sum(map(len, self.measurements)), 0)
+
+        def only(masks: list[np.ndarray]) -> list[Measurement]:
+            pairs = zip(self.measurements, masks)
+            return [one.with_sources(list(compress(one.sources, mask))) for one, mask in pairs]
+
+        rest = Covariance(dict(zip(self.names, only([~own for own in common]))), self._t0)
+        errors = [own[:, mask] for own, mask in zip(self._errors, common)]
+        return rest, tensor(shared_columns(only(common), errors))
 
     def groups(self, sets: Sequence[int]) -> list[tuple[int, ...]]:
         """Split ``sets`` into groups that share no source with each other, and whose chi2 therefore add up."""
@@ -131,6 +151,16 @@ class Covariance:
 
         In general W = L^-1, with the Cholesky factor C = L L^T. It is an error if C is not positive definite.
         """
+        rest, common = self.apart
+        if common.shape[1] and len(groups := rest.groups(sets)) > 1:
+            points = np.concatenate([np.arange(self.spans[k].start, self.spans[k].stop) for k in sets])
+            white = torch.cat([columns, common[indices(points)]], 1)
+            of_set = np.repeat(sets, [len(self.measurements[k]) for k in sets])
+            for group in groups:
+                rows = indices(np.concatenate([np.flatnonzero(of_set == k) for k in group]))
+                white[rows] = rest.whiten(group, white[rows])
+            own, sources = white.split([columns.shape[1], common.shape[1]], 1)
+            return SourceWhitening.of(zeros(len(own)) + 1, sources)(Dual(own.T)).value.T
         if whitening := self.by_sources(sets):
             return whitening(Dual(columns.T)).value.T
         variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)

@@ -11,19 +11,29 @@ uses only some of the features, the matrix is applied in strips that skip its ze
 
 In a very large set whose every point is a feature of its own, as in a ratio, W M^T would be a full square. There M
 and W are applied one after the other, at a cost that grows only as the number of points.
+
+The sources that are common to all sets, the scale errors, are kept out of W, so that sets stay in small groups which
+variants can share. Their nuisance parameters lambda are further features, with their errors as rows of M, and add
+lambda^2 to chi2. They are solved for in closed form, which gives the same chi2 as the full covariance.
 """
 
+<<<<<<< ours
 from collections.abc import Iterable, Iterator, Sequence
+=======
+from collections.abc import Iterable, Sequence
+>>>>>>> theirs
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual
+from pdfscan.dual import Dual, concatenate
 from pdfscan.likelihood.covariance import Covariance, SourceWhitening
 from pdfscan.parametrisations.protocol import State
-from pdfscan.tensors import indices, tensor
+from pdfscan.tensors import eye, indices, tensor, zeros
 from pdfscan.theory.predictor import Predictor
 from pdfscan.theory.strips import BLOCK_COST, Strip, StripMatrix
 
@@ -87,14 +97,29 @@ class _InTurn:
 
 
 def _whitened(
-    matrix: StripMatrix, covariance: Covariance, members: _Weighted, values: Tensor
+    matrix: StripMatrix,
+    covariance: Covariance,
+    members: _Weighted,
+    values: Tensor,
+    common: Tensor | None = None,
 ) -> _Folded | _InTurn:
-    """The residuals of some sets with their joint covariance. ``matrix`` and ``values`` are M and D for all sets."""
+    """The residuals of some sets with their joint covariance. ``matrix`` and ``values`` are M and D for all sets.
+
+    The errors ``common`` (point, source) become further rows of M, which no weight rescales.
+    """
     sets, sizes = [k for k, _ in members], [len(covariance.measurements[k]) for k, _ in members]
     roots = tensor(np.repeat([weight**0.5 for _, weight in members], sizes))
     strips = [strip.trimmed() for k in sets for strip in matrix.select(covariance.spans[k]).strips]
     own = StripMatrix(matrix.height, strips).scaled(roots)
     data = roots * torch.cat([values[:, covariance.spans[k]] for k in sets], 1)
+    if common is not None and common.shape[1]:
+        rows = matrix.height + np.arange(common.shape[1])
+        errors = torch.cat([common[covariance.spans[k]] for k in sets]).split([one.width for one in strips])
+        strips = [
+            Strip(np.append(one.rows, rows), torch.cat([one.values, below.T]))
+            for one, below in zip(own.strips, errors)
+        ]
+        own = StripMatrix(matrix.height + len(rows), strips)
     used = np.unique(np.concatenate([strip.rows for strip in strips]))
     if min(len(used), len(roots)) > _LARGEST_PRODUCT and (whitening := covariance.by_sources(sets)):
         return _InTurn(own, data, whitening)
@@ -128,6 +153,36 @@ def _packed(blocks: dict[_Weighted, _Folded], merges: bool) -> list[list[_Weight
 
 
 @dataclass(frozen=True)
+class _Common:
+    """The nuisance parameters of the common sources, which move each panel's residuals r by lambda J.
+
+    ``slopes`` has J (source, residual) of each panel. ``inverse`` (variant, source, source) is that of 1 + J J^T, over
+    the residuals that count, so the minimum of |r + lambda J|^2 + |lambda|^2 lies at lambda = -r J^T inverse.
+    """
+
+    slopes: list[Tensor]
+    inverse: Tensor
+
+    @staticmethod
+    def of(
+        panels: Sequence[tuple[_Folded | _InTurn, Tensor | None]], features: int, sources: int
+    ) -> "_Common":
+        probes = zeros(1 + sources, features + sources)
+        probes[1:, features:] = eye(sources)
+        moved = [panel(Dual(probes), indices([0] * len(probes))).value for panel, _ in panels]
+        slopes = [own[1:] - own[0] for own in moved]
+        counted = (
+            own[None] if mask is None else own * mask[:, None] for own, (_, mask) in zip(slopes, panels)
+        )
+        return _Common(slopes, sum((own @ own.mT for own in counted), eye(sources)).inverse())
+
+    def fitted(self, residuals: Sequence[Dual], variant: Tensor | None) -> Dual:
+        """lambda (row, source) for the panels' ``residuals`` at lambda = 0."""
+        pull = reduce(add, (own @ slope.T for own, slope in zip(residuals, self.slopes)))
+        return pull @ -_of_rows(self.inverse, variant)
+
+
+@dataclass(frozen=True)
 class Whitened:
     """All that is computed once: the maps from the features to the whitened residuals.
 
@@ -137,7 +192,12 @@ class Whitened:
     """
 
     panels: list[tuple[_Folded | _InTurn, Tensor | None]]
+<<<<<<< ours
     own: list[tuple[_Folded | _InTurn, Tensor]]
+=======
+    own: list[_Folded | _InTurn]
+    common: _Common | None
+>>>>>>> theirs
 
     @staticmethod
     def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray, values: Tensor) -> "Whitened":
@@ -147,17 +207,23 @@ class Whitened:
         residuals, so groups are compressed together only if there are no variants to tell them apart.
         """
         uses: dict[_Weighted, list[int]] = {}
+        rest, errors = covariance.apart
         for variant, row in enumerate(weights):
-            for group in covariance.groups(np.flatnonzero(row).tolist()):
+            for group in rest.groups(np.flatnonzero(row).tolist()):
                 uses.setdefault(tuple((k, float(row[k])) for k in group), []).append(variant)
         alone: list[_Weighted] = [((k, 1.0),) for k in range(len(covariance.names))]
-        maps = {key: _whitened(matrix, covariance, key, values) for key in dict.fromkeys([*alone, *uses])}
+        own = {key: _whitened(matrix, covariance, key, values) for key in alone}
+        ready = own if rest is covariance else {}
+        maps = {
+            key: ready[key] if key in ready else _whitened(matrix, rest, key, values, errors) for key in uses
+        }
         single = len(weights) == 1
 
         def mask(keys: list[_Weighted]) -> Tensor | None:
             counts = np.transpose([np.isin(np.arange(len(weights)), uses[key]) for key in keys])
             return None if single else tensor(np.repeat(counts, [len(maps[key]) for key in keys], 1))
 
+<<<<<<< ours
         def grouped(
             wanted: Iterable[_Weighted], merges: bool
         ) -> Iterator[tuple[_Folded | _InTurn, list[_Weighted]]]:
@@ -178,6 +244,15 @@ class Whitened:
             [(panel, mask(keys)) for panel, keys in grouped(uses, single)],
             [(panel, sets(keys)) for panel, keys in grouped(alone, False)],
         )
+=======
+        folded = {key: one for key in uses if isinstance(one := maps[key], _Folded)}
+        panels = [(maps[key], mask([key])) for key in uses if key not in folded]
+        for keys in _packed(folded, single):
+            panel = _Folded.joined([folded[key] for key in keys])
+            panels.append((panel.compressed() if single else panel, mask(keys)))
+        common = None if rest is covariance else _Common.of(panels, matrix.height, errors.shape[1])
+        return Whitened(panels, list(own.values()), common)
+>>>>>>> theirs
 
 
 class Gaussian:
@@ -202,8 +277,17 @@ class Gaussian:
         return Gaussian(self._predictor, self._covariance, self._weights, values)
 
     def _residuals(self, features: Dual, variant: Tensor | None) -> list[Dual]:
-        parts = [(panel(features, variant), mask) for panel, mask in self._whitened.panels]
-        return [part if mask is None else part * mask[variant] for part, mask in parts]
+        panels, common = self._whitened.panels, self._whitened.common
+
+        def counted(parts: Iterable[Dual]) -> list[Dual]:
+            return [part if mask is None else part * mask[variant] for part, (_, mask) in zip(parts, panels)]
+
+        if common is None:
+            return counted(panel(features, variant) for panel, _ in panels)
+        unshifted = concatenate([features, features[slice(1)] @ zeros(1, common.inverse.shape[-1])])
+        parts = counted(panel(unshifted, variant) for panel, _ in panels)
+        fitted = common.fitted(parts, variant)
+        return [*counted(part + fitted @ slope for part, slope in zip(parts, common.slopes)), fitted]
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
         return self._residuals(self._predictor.features(state, variant), variant), None

@@ -93,22 +93,28 @@ def test_whitening_inverts_the_covariance(points, count, seed):
 
 
 @pytest.mark.parametrize("weights", [[[1, 1, 1]], [[1, 1, 1], [0, 1, 1], [1, 1, 3], [2, 0.5, 0]]])
-def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it(weights):
-    """Three sets with a linear theory, against NumPy. The first two share a multiplicative error."""
+@pytest.mark.parametrize("scales", [0, 2])
+def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it(weights, scales):
+    """Three sets with a linear theory, against NumPy. Two share a multiplicative error, and all ``scales``."""
     random, sizes, weights = np.random.default_rng(0), [9, 4, 6], np.array(weights, dtype=float)
     of_set = np.repeat(range(3), sizes)
     design, parameters = random.uniform(1, 2, (3, 19)), random.uniform(0.9, 1.1, (len(weights), 3))
     t0 = design.sum(0)
     data, stat = t0 * random.uniform(0.7, 1.0, 19), random.uniform(0.1, 0.3, 19)
+    common = random.normal(0, 0.2, (scales, 19))
     measurements = {
         f"set {k}": from_sources(
             data[of_set == k],
-            [("stat", "", False, stat[of_set == k]), ("norm", source, True, 0.1 * data[of_set == k])],
+            [("stat", "", False, stat[of_set == k]), ("norm", source, True, 0.1 * data[of_set == k])]
+            + [(str(n), f"scales/{n}", False, own[of_set == k]) for n, own in enumerate(common)],
             {},
         )
         for k, source in enumerate(["common", "common", "own"])
     }
     matrix = np.diag(stat**2) + np.outer(0.1 * t0, 0.1 * t0) * np.equal.outer(of_set < 2, of_set < 2)
+    matrix += common.T @ common
+    white = Covariance(measurements, t0).whiten([0, 1, 2], tensor(np.eye(19))).numpy()
+    assert white.T @ white @ matrix == pytest.approx(np.eye(19), abs=1e-10)
 
     def expected(residuals, kept):
         return residuals[kept] @ np.linalg.solve(matrix[np.ix_(kept, kept)], residuals[kept])
