@@ -17,11 +17,7 @@ variants can share. Their nuisance parameters lambda are further features, with 
 lambda^2 to chi2. They are solved for in closed form, which gives the same chi2 as the full covariance.
 """
 
-<<<<<<< ours
 from collections.abc import Iterable, Iterator, Sequence
-=======
-from collections.abc import Iterable, Sequence
->>>>>>> theirs
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -192,12 +188,8 @@ class Whitened:
     """
 
     panels: list[tuple[_Folded | _InTurn, Tensor | None]]
-<<<<<<< ours
     own: list[tuple[_Folded | _InTurn, Tensor]]
-=======
-    own: list[_Folded | _InTurn]
     common: _Common | None
->>>>>>> theirs
 
     @staticmethod
     def of(matrix: StripMatrix, covariance: Covariance, weights: np.ndarray, values: Tensor) -> "Whitened":
@@ -223,13 +215,12 @@ class Whitened:
             counts = np.transpose([np.isin(np.arange(len(weights)), uses[key]) for key in keys])
             return None if single else tensor(np.repeat(counts, [len(maps[key]) for key in keys], 1))
 
-<<<<<<< ours
         def grouped(
-            wanted: Iterable[_Weighted], merges: bool
+            wanted: dict[_Weighted, _Folded | _InTurn], merges: bool
         ) -> Iterator[tuple[_Folded | _InTurn, list[_Weighted]]]:
             folded = {}
-            for key in wanted:
-                if isinstance(one := maps[key], _Folded):
+            for key, one in wanted.items():
+                if isinstance(one, _Folded):
                     folded[key] = one
                 else:
                     yield one, [key]
@@ -238,21 +229,11 @@ class Whitened:
                 yield joined.compressed() if merges else joined, keys
 
         def sets(keys: list[_Weighted]) -> Tensor:
-            return indices(np.repeat([key[0][0] for key in keys], [len(maps[key]) for key in keys]))
+            return indices(np.repeat([key[0][0] for key in keys], [len(own[key]) for key in keys]))
 
-        return Whitened(
-            [(panel, mask(keys)) for panel, keys in grouped(uses, single)],
-            [(panel, sets(keys)) for panel, keys in grouped(alone, False)],
-        )
-=======
-        folded = {key: one for key in uses if isinstance(one := maps[key], _Folded)}
-        panels = [(maps[key], mask([key])) for key in uses if key not in folded]
-        for keys in _packed(folded, single):
-            panel = _Folded.joined([folded[key] for key in keys])
-            panels.append((panel.compressed() if single else panel, mask(keys)))
+        panels = [(panel, mask(keys)) for panel, keys in grouped(maps, single)]
         common = None if rest is covariance else _Common.of(panels, matrix.height, errors.shape[1])
-        return Whitened(panels, list(own.values()), common)
->>>>>>> theirs
+        return Whitened(panels, [(panel, sets(keys)) for panel, keys in grouped(own, False)], common)
 
 
 class Gaussian:
