@@ -28,6 +28,14 @@ class Degrees(Section):
     sea: Annotated[int, Field(ge=2, le=MAX_DEGREE)] = 5
 
 
+class ChebyshevDegrees(Section):
+    """The degrees of the Chebyshev series of `form: chebyshev`. The defaults give 53 free parameters."""
+
+    valence: Annotated[int, Field(ge=2, le=MAX_DEGREE)] = 8
+    gluon: Annotated[int, Field(ge=2, le=MAX_DEGREE)] = 9
+    sea: Annotated[int, Field(ge=2, le=MAX_DEGREE)] = 8
+
+
 class MetamorphSettings(Section):
     """One shape of the Fantomas form: the carrier x^b (1 - x)^c, times a polynomial through control points."""
 
@@ -71,7 +79,7 @@ class Priors(Section):
 
 
 FormName = Annotated[
-    Annotated[Literal["ct18", "metamorph", "published"], Tag("<built-in>")]
+    Annotated[Literal["ct18", "chebyshev", "metamorph", "published"], Tag("<built-in>")]
     | Annotated[UserClass, Tag("<own>")],
     Discriminator(lambda value: "<own>" if names_class(value) else "<built-in>"),
 ]
@@ -87,6 +95,13 @@ class Parametrisation(Section):
     hadron: Literal["proton", "pion"] = "proton"
     """The hadron whose PDFs are fitted. The pion is a pi+."""
     degrees: Degrees = Degrees()
+    """For `form: ct18`. The other built-in forms ignore them, so that they need not be removed when inherited."""
+    chebyshev_degrees: ChebyshevDegrees = ChebyshevDegrees()
+    strange_asymmetry: bool = False
+    """Let s differ from sbar, with zero net strangeness. This adds three parameters to any form of the proton."""
+    fitted_charm: bool = False
+    """Fit c = cbar, which adds five parameters. If Q0 lies below the charm threshold, this charm starts to evolve
+    there, on top of the charm that QCD generates."""
     metamorphs: dict[str, MetamorphSettings] = {}
     """For `form: metamorph`, by shape: uv, dv, g, ubar, dbar and s, or a pion's valence, sea and gluon."""
     card: File | None = None
@@ -117,6 +132,13 @@ class Parametrisation(Section):
         published = self.form == "published"
         if published != (self.set is not None):
             raise refuse("set", "is missing" if published else "needs 'form: published'")
+        if self.form != "chebyshev" and self.chebyshev_degrees != ChebyshevDegrees():
+            raise refuse("chebyshev_degrees", "needs 'form: chebyshev'; null removes inherited ones")
+        for key in ("strange_asymmetry", "fitted_charm"):
+            if getattr(self, key) and published:
+                raise refuse(key, "does not apply to a published set, which has its own flavours")
+            if getattr(self, key) and self.hadron != "proton":
+                raise refuse(key, "applies only to the proton")
         if self.own_form or published:
             kind = "a published set" if published else "your own form"
             for key in ("degrees", "metamorphs", "card", "coefficient_limit"):
@@ -124,7 +146,7 @@ class Parametrisation(Section):
                     raise refuse(key, f"does not apply to {kind}; '{key}: null' removes an inherited one")
         if published and self.priors not in (None, Priors()):
             raise refuse("priors", "those of a published set follow from the tolerance; write 'priors: null'")
-        if self.form == "ct18" and (self.hadron != "proton" or self.card or self.metamorphs):
+        if self.form in ("ct18", "chebyshev") and (self.hadron != "proton" or self.card or self.metamorphs):
             raise refuse("form", "pions, cards and metamorphs need 'form: metamorph'")
         if self.card and self.hadron != "pion":
             raise refuse("card", "steering cards describe pions")

@@ -13,7 +13,9 @@ from pdfscan.config.references import locate
 from pdfscan.data import fantomas_card
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, naming
-from pdfscan.parametrisations import ct18, metamorph, own_form
+from pdfscan.parametrisations import chebyshev, ct18, metamorph, own_form
+from pdfscan.parametrisations.bernstein_form import BernsteinDeclaration
+from pdfscan.parametrisations.extra_flavours import ExtendedDeclaration
 from pdfscan.parametrisations.metamorph import Metamorph
 from pdfscan.parametrisations.parameters import Affine, Parameters, Prior
 from pdfscan.parametrisations.protocol import Declaration, Parametrisation
@@ -44,8 +46,6 @@ def configured_metamorphs(config: Config) -> dict[str, Metamorph]:
             "meta_combine: a pion's explored forms start from its metamorphs, and your own form has none; "
             "use 'inputs: [self]'"
         )
-    if settings.set:
-        raise InputError("meta_combine.inputs: a published set has no forms to explore; use 'inputs: [self]'")
     if settings.card:
         return fantomas_card.read(locate(settings.card))
     names = SHAPES[settings.hadron]
@@ -58,6 +58,33 @@ def configured_metamorphs(config: Config) -> dict[str, Metamorph]:
     return shapes
 
 
+def _require_charm_range(config: Config) -> None:
+    """Refuse scales at which the evolution would lose the fitted charm, or need a fitted bottom."""
+    theory = config.theory
+    if theory.q0 > theory.mb:
+        raise InputError(
+            f"fitted_charm: there is no fitted bottom, so lower theory.q0 to mb = {theory.mb:g} GeV"
+        )
+    highest = config.qcd_ranges.get("mc", (theory.mc,))[-1]
+    if theory.q0 > theory.mc and (theory.q_min or theory.q0) < highest:
+        raise InputError(
+            "fitted_charm: cannot be evolved backwards through its threshold; "
+            f"raise theory.q_min to {highest:g} GeV, or lower theory.q0 to mc"
+        )
+
+
+def _extended(config: Config, base: BernsteinDeclaration | own_form.OwnDeclaration) -> Declaration:
+    """``base`` with the strange asymmetry and the fitted charm, if the settings ask for them."""
+    settings = config.parametrisation
+    if not (settings.strange_asymmetry or settings.fitted_charm):
+        return base
+    if config.sample.around == "ct18":
+        raise InputError("CT18's eigenvectors have s = sbar and no fitted charm; use 'sample: {around: fit}'")
+    if settings.fitted_charm:
+        _require_charm_range(config)
+    return ExtendedDeclaration(base, settings.strange_asymmetry, settings.fitted_charm)
+
+
 def _declaration(config: Config) -> Declaration:
     """The configured form, before the settings on single parameters."""
     settings = config.parametrisation
@@ -65,12 +92,15 @@ def _declaration(config: Config) -> Declaration:
         if config.sample.around == "ct18":
             raise InputError("your own form has no CT18 eigenvectors; use 'sample: {around: fit}'")
         kind = settings.own_form.load(own_form.Form)  # type: ignore[type-abstract]
-        return own_form.declare(kind, settings.hadron)
+        return _extended(config, own_form.declare(kind, settings.hadron))
     if settings.set:
         return published.declare(config)
     if settings.form == "ct18":
-        return ct18.declare(dict(settings.degrees))
-    return metamorph.declare(settings.hadron, configured_metamorphs(config), settings.coefficient_limit)
+        return _extended(config, ct18.declare(dict(settings.degrees)))
+    if settings.form == "chebyshev":
+        return _extended(config, chebyshev.declare(dict(settings.chebyshev_degrees)))
+    shapes = configured_metamorphs(config)
+    return _extended(config, metamorph.declare(settings.hadron, shapes, settings.coefficient_limit))
 
 
 def _own_starts(config: Config, declaration: Declaration) -> dict[str, float]:
@@ -170,8 +200,9 @@ def _candidate_form(config: Config, metamorphs: Mapping[str, Metamorph]) -> Para
     The parameters of a user's form are not among those: they may mean something else under the same name.
     """
     settings = config.parametrisation
-    declaration = metamorph.declare(settings.hadron, metamorphs, settings.coefficient_limit)
-    shared = {*config.theory_parameters, *(() if settings.own_form else declaration.start)}
+    base = metamorph.declare(settings.hadron, metamorphs, settings.coefficient_limit)
+    declaration = _extended(config, base)
+    shared = {*config.theory_parameters, *declaration.start} - set(base.start if settings.own_form else ())
     priors = settings.priors or parametrisation.Priors(width=None)
     own_priors = {name: prior for name, prior in priors.parameters.items() if name in shared}
     inherited = {
