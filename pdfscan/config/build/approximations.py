@@ -30,9 +30,26 @@ def _priors(config: Config) -> str:
     return " and ".join(filter(None, (common, own))) or "no priors"
 
 
+def _flavours(config: Config) -> list[str]:
+    form, theory = config.parametrisation, config.theory
+    strange = "s differs from sbar, with zero net strangeness" if form.strange_asymmetry else "s = sbar"
+    if not form.fitted_charm:
+        return [f"At Q0: {strange}, and no intrinsic charm or bottom"]
+    added = "evolves from the threshold on, added to the charm that the matching makes from light partons"
+    return [
+        f"At Q0: {strange}, fitted c = cbar, and no intrinsic bottom",
+        f"Fitted charm: {added if theory.q0 <= theory.mc else 'is all the charm at Q0'}. It scatters with massless "
+        "coefficients (in S-ACOT-chi at the rescaled x), and K-factors stay as they are",
+    ]
+
+
 def _form(config: Config) -> str:
     form, own = config.parametrisation, config.parametrisation.own_form
     name = f"{own.name} (your own)" if own else form.form
+    if form.form == "chebyshev":
+        name = "chebyshev of degrees {valence} (valence), {gluon} (gluon) and {sea} (sea)".format(
+            **dict(form.chebyshev_degrees)
+        )
     kept = "kept positive at Q0 on the x grid" if own else "kept positive at Q0"
     return f"Parametrisation: {name}, {kept if form.positivity else 'not kept positive at Q0'}, with {_priors(config)}"
 
@@ -125,7 +142,7 @@ def approximations(
         [config.likelihood.theory_errors, *(one.theory_error for one in config.datasets.values())]
     )
     of_the_form = [
-        "At Q0: s = sbar, and no intrinsic charm or bottom",
+        *_flavours(config),
         _form(config),
     ]
     notes = [
