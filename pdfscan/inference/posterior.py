@@ -17,6 +17,7 @@ from pdfscan.inference.chains import Chains, Position
 from pdfscan.inference.minimise import local_curvature
 from pdfscan.inference.transport import Transport
 from pdfscan.likelihood.total import Likelihood
+from pdfscan.progress import progress
 from pdfscan.tensors import array, indices, threads_for, zeros
 
 #: A valley is sampled if a Gaussian around its minimum holds this share of the largest such Gaussian's probability.
@@ -89,7 +90,7 @@ class Sampler:
             position = chains.draws(
                 chains.at(self.position.valley[rows], self.position.z[rows]), self.step, _DISCARDED
             )[0]
-            while left := most_draws - samples.shape[1]:
+            for left in progress(range(most_draws, 0, -_DRAWS_AT_ONCE), "draws"):
                 position, new, passed = chains.draws(position, self.step, min(left, _DRAWS_AT_ONCE))
                 samples, accepted = np.concatenate([samples, array(new)], 1), accepted + int(passed.sum())
                 if Convergence.of(samples).reaches(ess, 1 + _MARGIN * (r_hat - 1)):
@@ -135,7 +136,7 @@ def tuned_sampler(
     valleys, size = transport.minima.shape
     valley, step, visited = torch.arange(valleys).repeat_interleave(_TUNING_CHAINS), _FIRST_STEP, []
     z = zeros(len(valley), size)
-    for share in _WINDOWS[:-1]:
+    for share in progress(_WINDOWS[:-1], "warm-up"):
         positions, step = _window(chains, chains.at(valley, z), step, share * warmup, _EARLY_ACCEPTANCE)
         visited += [one.parameters for one in positions]
         settled = torch.stack(visited[int(_UNSETTLED * len(visited)) :], 1)

@@ -48,7 +48,7 @@ class Posterior(Sampling):
     """The number of Markov chains. Each 16 run as one batch, so it takes more than 16 for shards to share them."""
     warmup: Annotated[int, Field(ge=40, le=10_000)] = 300
     """The trajectories with which each chain is tuned, and which are then discarded."""
-    draws: Annotated[int, Field(ge=20, le=20_000)] = 2000
+    draws: Annotated[int, Field(ge=20, le=20_000)] = 4000
     """The most samples that each chain then gives. A batch of chains stops earlier once it has converged."""
     ess: Annotated[float, Field(ge=10)] = 1000.0
     """The stage fails unless every parameter has this many effective samples."""
