@@ -91,7 +91,9 @@ class Training:
                 if len(rows := part[self._learned[part]]):
                     yield indices(np.searchsorted(self.rows, rows)), components(rows)
 
-        return component_network.train(self._inputs(inputs), batches(), quadratic)
+        return component_network.train(
+            self._inputs(inputs), batches(), quadratic, len(self._form.parameters.qcd)
+        )
 
     def left_out(self, not_integrable: int) -> tuple[int, float]:
         """The number and the share of the training and test points that are not used, with those dropped before."""

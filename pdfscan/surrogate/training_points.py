@@ -25,6 +25,9 @@ from pdfscan.tensors import array, tensor
 
 #: Each of the user's extra points gives this many training points, spread over this share of the usual width.
 _EXTRA_COPIES, _EXTRA_SPREAD = 20, 0.5
+#: The same share for points along a valley. The directions are those of its centre, and far from there a full step
+#: along them would climb the valley's walls.
+_VALLEY_SPREAD = 0.25
 #: The form is evaluated at so many points at once, which bounds the memory.
 POINTS_AT_ONCE = 2000
 
@@ -88,13 +91,21 @@ def _normals(seed: int, first: int, count: int, size: int) -> np.ndarray:
 
 
 def around_members(
-    form: Parametrisation, members: Tensor, train: int, test: int, seed: int, extra: Sequence[Tensor] = ()
+    form: Parametrisation,
+    members: Tensor,
+    train: int,
+    test: int,
+    seed: int,
+    extra: Sequence[Tensor] = (),
+    valley: Tensor | None = None,
 ) -> tuple[TrainingPoints, list[int]]:
     """Draw points by Eq. (18) of arXiv:2201.06586: a = a_0 + sum_j r_j (a_j+ - a_j-) / 2.
 
     ``members`` (1 + 2 N, par) are the centre a_0, then the two ends of each of N directions. As in that paper, the
     r_j are Gaussian with the variance 1 / sqrt(N). The members and the points halfway to them follow as checks,
     and then a small cloud of training points around each row of the ``extra`` tables (row, par).
+
+    Half as many training and test points again are drawn around the rows of a ``valley`` (row, par).
 
     Points whose sum-rule integrals diverge are dropped. Their numbers are returned too.
     """
@@ -107,8 +118,13 @@ def around_members(
         moves = tensor(_normals(seed, sum(map(len, parts)), len(copies), len(steps))) @ steps
         moves[::_EXTRA_COPIES] = 0  # The user's point itself is among them.
         parts.append(copies + _EXTRA_SPREAD * moves)
-    parameters = torch.cat(parts)
     role = np.repeat([TRAIN, TEST, CHECK, TRAIN], [train, test, len(checks), sum(map(len, parts[2:]))])
+    if valley is not None:
+        further = np.repeat([TRAIN, TEST], [train // 2, test // 2])
+        moves = tensor(_normals(seed, len(role), len(further), len(steps))) @ steps
+        parts.append(valley[torch.arange(len(further)) % len(valley)] + _VALLEY_SPREAD * moves)
+        role = np.concatenate([role, further])
+    parameters = torch.cat(parts)
     keep = array(torch.cat([form.at(Dual(batch)).integrable() for batch in parameters.split(POINTS_AT_ONCE)]))
     if not keep[role == CHECK].all():
         raise InputError("sample: the sum rules do not exist for the centre or for an eigenvector set")

@@ -26,7 +26,9 @@ for path in request["grids"]:
     grid = Grid.read(path)
     orders = Order.create_mask(grid.orders(), 2, 0, False)
     values = [
-        grid.convolve(grid.convolutions, [one.xfxQ2] * len(grid.convolutions), one.alphasQ2, order_mask=orders)
+        grid.convolve(
+            grid.convolutions, [one.xfxQ2] * len(grid.convolutions), one.alphasQ2, order_mask=orders
+        )
         for one in members
     ]
     bins += np.transpose(values).tolist()

@@ -1,11 +1,11 @@
 """Published sets: `predict` with their errors, `form: published` and `profile`."""
 
 import json
-import sysconfig
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pineappl
 import pytest
 from lhapdf_support import assert_lhapdf_agrees
 from support import SMALL, STAGES, cli, needs_file, options, oracle, states, summary
@@ -28,17 +28,27 @@ def sets(ct18, tmp_path_factory):
     """A small set of each kind of errors: parts of CT18NNLO and of ABMP16, and replicas of the former."""
     folder, normals = tmp_path_factory.mktemp("sets"), np.random.default_rng(1).standard_normal((7, 29))
     weights = member_weights("hessian", 90, normals, "asymmetric")
-    replicas = replace(ct18.mixed(np.vstack([weights.mean(0), weights])), error_type="replicas", confidence=68.268949)
+    replicas = replace(
+        ct18.mixed(np.vstack([weights.mean(0), weights])), error_type="replicas", confidence=68.268949
+    )
     kinds = {"hessian": ct18.members(0, 9), "symmhessian": read_set(needs_file("ABMP16_5_nnlo"), members=6)}
     for kind, one in (kinds | {"replicas": replicas}).items():
-        info = {key: value for key, value in one.info.items() if not key.startswith(("NumMem", "Error", "Flavors"))}
+        info = {
+            key: value
+            for key, value in one.info.items()
+            if not key.startswith(("NumMem", "Error", "Flavors"))
+        }
         write_set(folder, replace(one, name=kind, info=info))
     return folder
 
 
 @pytest.mark.parametrize("kind", ["hessian", "symmhessian", "replicas"])
 def test_pdf_errors_are_those_of_pineappl_with_lhapdf(sets, kind):
-    request = {"folder": str(sets / kind), "grids": [str(needs_file(GRID))], "packages": sysconfig.get_path("platlib")}
+    request = {
+        "folder": str(sets / kind),
+        "grids": [str(needs_file(GRID))],
+        "packages": str(Path(pineappl.__file__).parents[1]),
+    }
     central, down, up = np.transpose(oracle("pineappl_with_lhapdf", request, "lhapdf")["errors"])
     found = pdfscan.predict({"theory": {"order": "nlo"}, "observables": {"w": {"grid": GRID}}}, sets / kind)
     band = found.uncertainties.observables["w"]
@@ -70,7 +80,12 @@ def test_profiling_linear_data_gives_the_closed_form(sets, kind, level, tmp_path
     np.savetxt(tmp_path / "data.csv", rows, delimiter=",", header="x,q2,y,value,stat", comments="")
     settings = load_config({"datasets": NMC}).datasets[min(NMC)].theory
     config = {
-        "datasets": {"mine": {"csv": "data.csv", "theory": settings.model_dump(exclude_defaults=True) | {"process": "dis"}}},
+        "datasets": {
+            "mine": {
+                "csv": "data.csv",
+                "theory": settings.model_dump(exclude_defaults=True) | {"process": "dis"},
+            }
+        },
         "tolerance": XFITTER | {"delta_chi2": level},
         "observables": {f"u{k}": {"pdf": "u", "x": at, "q": 10} for k, at in enumerate(x.tolist())},
     }
@@ -98,9 +113,11 @@ def test_data_without_weight_leave_asymmetric_errors_as_they_were(sets, tmp_path
     fit = pdfscan.fit(config | {"parametrisation": {"form": "published", "set": str(sets / "hessian")}})
     scan = fit.scan("g", x=0.3, q=10)
     errors = assert_lhapdf_agrees(sets / "hessian", [0.3], [10.0])[0]["errors"][5]
-    assert [scan.central, scan.central - scan.hessian.lower, scan.hessian.upper - scan.central] == pytest.approx(
-        errors, rel=1e-3
-    )
+    assert [
+        scan.central,
+        scan.central - scan.hessian.lower,
+        scan.hessian.upper - scan.central,
+    ] == pytest.approx(errors, rel=1e-3)
     assert not scan.lower.prior_dominated and not scan.upper.prior_dominated
 
 
@@ -129,7 +146,11 @@ def test_all_stages_work_and_follow_the_tolerance(sets, tmp_path):
     [
         ("default", {}, "for xFitter's profiling, or"),
         (SMALL, {"tolerance.kind": "fixed"}, "for ePump's convention"),
-        (SMALL, {"tolerance": XFITTER, "theory_parameters.alpha_s": {}}, "cannot be varied for a published set"),
+        (
+            SMALL,
+            {"tolerance": XFITTER, "theory_parameters.alpha_s": {}},
+            "cannot be varied for a published set",
+        ),
         (SMALL, {"tolerance": XFITTER}, "GeV is needed, but symmhessian covers"),
     ],
 )

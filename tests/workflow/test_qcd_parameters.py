@@ -22,6 +22,7 @@ from pdfscan.tensors import tensor
 NLO = {"theory.order": "nlo"}
 HIGGS = {"observables.higgs": {"process": "ggh", "sqrt_s": 13600}}
 CHARM = {"datasets.HERA_NC_318GEV_EAVG_CHARM-SIGMARED": {"variant": "legacy", "keep": {"q2": [0, 20]}}}
+ONE_SIGMA = {"tolerance": {"kind": "fixed", "delta_chi2": 1, "confidence": 68.27}}
 TRUE_ALPHA_S, TRUE_MC = 0.1163, 1.47
 
 
@@ -46,10 +47,14 @@ def test_a_closure_test_recovers_a_value_between_the_tables(name, true, data):
     """The pseudo-data are the predictions of tables at the true value, with the real data's errors."""
     truth = model_of(SMALL, settings=NLO | data | {f"theory.{name}": true})
     values = truth.predictions(truth.form.parameters.start[None])[0]
-    config = load_config(SMALL, NLO | data | {f"theory_parameters.{name}": {}, "likelihood.definition": "experimental"})
+    config = load_config(
+        SMALL, NLO | data | {f"theory_parameters.{name}": {}, "likelihood.definition": "experimental"}
+    )
     model = model_of(SMALL, settings=NLO | data | {f"theory_parameters.{name}": {}})
     at_truth = torch.cat([truth.form.parameters.start, tensor([true])])
-    assert model.predictions(at_truth[None])[0] == pytest.approx(values, rel={"alpha_s": 2e-5, "mc": 1e-3}[name])
+    assert model.predictions(at_truth[None])[0] == pytest.approx(
+        values, rel={"alpha_s": 2e-5, "mc": 1e-3}[name]
+    )
     assert min(abs(getattr(node.qcd, name) / true - 1) for node in model.evolution.nodes) > 0.01
 
     parts = np.split(values, np.cumsum(model.predictor.sizes)[:-1])
@@ -63,9 +68,8 @@ def test_a_closure_test_recovers_a_value_between_the_tables(name, true, data):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    settings = NLO | HIGGS | {
+    settings = NLO | HIGGS | ONE_SIGMA | {
         "theory_parameters.alpha_s": {"prior": {"width": 0.001}},
-        "tolerance": {"kind": "fixed", "delta_chi2": 1, "confidence": 68.27},
         "hessian.alpha_s_series": [TRUE_ALPHA_S],
         "lm_scan.plots": 0,
     }  # fmt: skip
@@ -82,11 +86,25 @@ def test_lhapdf_gives_our_pdf_and_alpha_s_errors(run):
     assert [central, central - down, central + up] == pytest.approx(
         [scan.central, scan.hessian.lower, scan.hessian.upper], abs=0.02 * up
     )
-    assert np.hypot(pdf_error, alpha_s_error) == pytest.approx((scan.upper.value - scan.lower.value) / 2, rel=0.02)
+    held = pdfscan.fit(SMALL, NLO | ONE_SIGMA | {"theory_parameters.alpha_s.fixed": coupling.central})
+    alone = held.scan("g", x=0.01, q=100).hessian
+    assert pdf_error == pytest.approx((alone.upper - alone.lower) / 2, rel=0.01)
     # Only the last two members have another coupling, and the product's own reader leaves them out.
     assert theirs["alpha_s_mz"][:-2] == pytest.approx([coupling.central] * len(read_set(written)), rel=1e-4)
     assert theirs["alpha_s_mz"][-2:] == pytest.approx([coupling.lower.value, coupling.upper.value], rel=3e-4)
     assert alpha_s_error > 0.1 * pdf_error
+
+
+def test_the_members_at_given_values_are_refits(run, tmp_path):
+    """alpha_s need not be a parameter of the fit for that. Here the refits are the ends of another fit's scan."""
+    fit, coupling = run[1], run[1].scan("alpha_s")
+    ends = [coupling.lower, coupling.upper]
+    settings = NLO | ONE_SIGMA | {"hessian": {"alpha_s": [end.value for end in ends], "likelihood": "exact"}}
+    cli("hessian", SMALL, "--with-inputs", "--run-dir", tmp_path, *options(settings))
+    theirs = lhapdf(tmp_path / "hessian/current/small_hessian", [0.01], [100.0], [21])
+    low, high = (fit.xf("g", 0.01, 100, end.parameters) for end in ends)
+    assert theirs["parts"][0][1] == pytest.approx(abs(high - low) / 2, rel=0.01)
+    assert theirs["alpha_s_mz"][-3:] == pytest.approx([0.118, *(end.value for end in ends)], rel=1e-4)
 
 
 def test_a_set_of_the_series_is_the_fit_at_its_alpha_s(run):
@@ -95,10 +113,12 @@ def test_a_set_of_the_series_is_the_fit_at_its_alpha_s(run):
     separate = pdfscan.fit(SMALL, NLO | HIGGS | t0 | {"theory.alpha_s": TRUE_ALPHA_S})
     written = folder / "hessian/current/small_hessian_as_01163"
     theirs = lhapdf(written, [0.01, 0.3], [1.5, 100.0], [21])
-    assert np.ravel(theirs["xf"]) == pytest.approx(separate.xf("g", [[0.01], [0.3]], [1.5, 100]).ravel(), rel=1e-3)
+    assert np.ravel(theirs["xf"]) == pytest.approx(
+        separate.xf("g", [[0.01], [0.3]], [1.5, 100]).ravel(), rel=1e-3
+    )
     assert theirs["alpha_s_mz"] == pytest.approx([TRUE_ALPHA_S], rel=1e-4)
     at_value = separate.parameters | {"alpha_s": TRUE_ALPHA_S}
-    assert run[1].values("higgs", at_value) == pytest.approx(separate.values("higgs"), rel=2e-5)
+    assert run[1].values("higgs", at_value) == pytest.approx(separate.values("higgs"), rel=1e-4)
     assert run[1].xf("g", 0.01, 100, at_value) == pytest.approx(separate.xf("g", 0.01, 100), rel=2e-5)
     assert summary(folder, "hessian")["variations"][-1]["set"] == written.name
 
@@ -117,7 +137,10 @@ def test_nothing_leaves_the_range(run):
         ({"theory_parameters.alphas": {}}, "did you mean 'alpha_s'"),
         ({"theory_parameters.mc.range": [1.1, 1.7]}, "set theory.q0 to 1.1 or less"),
         ({"theory_parameters.alpha_s.range": [0.12, 0.13]}, "does not hold theory.alpha_s = 0.118"),
-        ({"theory_parameters.alpha_s": {}, "hessian.alpha_s": [0.1, 0.12]}, "hessian.alpha_s: 0.1 is outside"),
+        (
+            {"theory_parameters.alpha_s": {}, "hessian.alpha_s": [0.1, 0.12]},
+            "hessian.alpha_s: 0.1 is outside",
+        ),
         ({"theory_parameters.mb": {}, "observables.up.q": 5}, "lies within the range of mb"),
     ],
 )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from pdfscan.analysis.qcd_valley import qcd_valley
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
 from pdfscan.config.build.pdf_sets import load_set
@@ -80,11 +81,19 @@ def members_to_draw_around(config: Config, model: FitModel, fit: Surface | None)
     return eigenvector_sets(fit.final, fit.final, fit.best, tolerance, step).members
 
 
-def points_of_form(config: Config, model: FitModel, members: Tensor) -> tuple[TrainingPoints, list[int]]:
-    """The points around ``members`` and around those of ``sample.extra``, and the numbers of those dropped."""
+def points_of_form(
+    config: Config, model: FitModel, members: Tensor, fit: Surface | None
+) -> tuple[TrainingPoints, list[int]]:
+    """The points around ``members`` and around those of ``sample.extra``, and the numbers of those dropped.
+
+    If the ``fit`` has a free alpha_s or mass, they cover its whole range.
+    """
     settings, form = config.sample, model.form
     extra = [_read_parameters(locate(name), form.parameters.names) for name in settings.extra]
-    return training_points.around_members(form, members, settings.train, settings.test, config.seed, extra)
+    valley = qcd_valley(fit.final, fit.best, config.qcd_ranges) if fit and form.parameters.qcd else None
+    return training_points.around_members(
+        form, members, settings.train, settings.test, config.seed, extra, valley
+    )
 
 
 def points_of_sets(config: Config, model: FitModel) -> TrainingPoints:
@@ -101,14 +110,16 @@ def network_inputs(config: Config, model: FitModel, with_theory_parameters: bool
     """What the networks read of the form's PDFs: xf at fixed x, and if asked for, the free theory parameters.
 
     Networks that learned from LHAPDF sets read nine flavours at ``sample.scale``. Others read the form's own at Q0,
-    or the weights of a published set's members. A free alpha_s or mass is always read, since the tables depend on it.
+    or the weights of a published set's members. A free alpha_s or mass is always read, and comes last.
     """
     settings, form = config.sample, model.form
     names, q = (
         (inputs.NINE, settings.scale) if settings.sets else (form.surrogate_inputs, model.evolution.qcd.q0)
     )
     theory = config.theory_parameters if with_theory_parameters and not settings.sets else config.qcd_ranges
-    free = [name for name in theory if name in form.parameters.names]
+    free = sorted(
+        (name for name in theory if name in form.parameters.names), key=config.qcd_ranges.__contains__
+    )
     pdfs: Inputs = (
         (lambda state: state.grid)
         if config.parametrisation.set

@@ -38,7 +38,7 @@ def run(job: Job) -> SampleSummary:
         drawn, dropped = points_of_sets(config, model), list[int]()
     else:
         members = members_to_draw_around(config, model, surface)
-        drawn, dropped = points_of_form(config, model, members)
+        drawn, dropped = points_of_form(config, model, members, surface)
         arrays["members"] = array(members)
         write_csv(folder / "replicas.csv", drawn.table(model.form))
         if settings.grids != "none":
