@@ -21,8 +21,6 @@ GROUPS: dict[str, Callable[[], None]] = {}
 #: A short command is repeated, and its best time counts.
 REPEATS = 3
 PUBLISHED = "CT18NNLO"
-#: xFitter's convention for profiling.
-PROFILING = ["--set", "tolerance={kind: fixed, delta_chi2: 1, confidence: 68.27}"]
 
 
 def group(function: Callable[[], None]) -> None:
@@ -128,7 +126,7 @@ def published() -> None:
         timed("predict", "global", "--pdf", PUBLISHED, title=f"predict global --pdf {PUBLISHED}, {state}")
     timed("predict", "global", "--pdf", f"{PUBLISHED}/1")
     shutil.rmtree("profiled", ignore_errors=True)
-    timed("profile", "atlas-dy", "--pdf", PUBLISHED, "--run-dir", "profiled", *PROFILING)
+    timed("profile", "atlas-dy", "--pdf", PUBLISHED, "--run-dir", "profiled")
 
 
 @group

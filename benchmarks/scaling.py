@@ -1,7 +1,7 @@
 """Time and memory of whole commands at two sizes, of which the larger is ten times the smaller.
 
-Usage: python benchmarks/scaling.py [CASE...]. Without arguments, all cases run. Except for the replicas, the larger
-size of each is the documented limit.
+Usage: python benchmarks/scaling.py [CASE...]. Without arguments, all cases run. Except for the scans and the
+replicas, the larger size of each is at the documented limit.
 """
 
 import json
@@ -75,7 +75,7 @@ CASES: dict[str, tuple[int, list[str], Callable[[Path, int], Settings]]] = {
         SURROGATE,
         lambda _, n: default(sample={"train": n // 2, "test": n // 2}),
     ),
-    "observables": (5000, ["predict --pdf CT18NNLO"], lambda _, n: default(observables=observables(n))),
+    "observables": (4990, ["predict --pdf CT18NNLO"], lambda _, n: default(observables=observables(n))),
     "scans": (200, ["lm-scan --with-inputs"], lambda _, n: default(observables=observables(n))),
     "replicas": (
         10_000,

@@ -123,6 +123,14 @@ def test_directives_the_cache_and_the_gpus_of_jobs(tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.parametrize("stage", ["replicas", "posterior", "closure"])
+def test_an_optional_stage_is_submitted_with_its_shards(run_copy, stage):
+    settings = options({stage: {}, f"submit.stages.{stage}.shards": 2})
+    cli("submit", SMALL, "--run-dir", run_copy, *settings, "--scheduler", "htcondor", "--dry-run")
+    dag = next(run_copy.glob("jobs/*/pdfscan.dag")).read_text()
+    assert f"PARENT {stage}-shards CHILD {stage}\n" in dag and f"PARENT {stage} CHILD report\n" in dag
+
+
 def test_names_that_begin_with_a_dash(tmp_path, monkeypatch):
     """A stand-in for sbatch accepts the jobs, and `status` gets the arguments of the first."""
     monkeypatch.chdir(tmp_path)
