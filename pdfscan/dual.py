@@ -74,8 +74,8 @@ class Dual:
 
     @staticmethod
     def for_gradient(parameters: Tensor) -> Dual:
-        """The parameters (row, par) with a single, idle tangent. That is enough for the gradient of ``go_back``."""
-        return Dual(parameters, torch.zeros_like(parameters)[:, None])
+        """The parameters (row, par) with an empty tangent. That is enough for the gradient of ``go_back``."""
+        return Dual(parameters, parameters[:, None][:, :0])
 
     @property
     def slope(self) -> Tensor:
@@ -314,18 +314,19 @@ def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     value = torch.bmm(right.value[:, None], by_right.mT)[:, 0]
     if left.tangent is None:
         return Dual(value)
-    if left is right:
+    if not (curves := left.tangent.shape[1] > 0):
+        tangent = value[:, None][:, :0]
+    elif left is right:
         tangent = torch.bmm(2 * left.tangent, by_right.mT)
     else:
         by_left = (right.value @ core.view(-1, size_right).T).view(rows, size_left, size)
         tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
 
-    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
+    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor | None]:
         summed = (weight @ core).transpose(0, 1)
-        weights = [
-            torch.bmm(one.value[:, None], matrix)[:, 0]
-            for one, matrix in ((right, summed.mT), (left, summed))
-        ]
-        return weights, symmetrised(left.slope @ summed @ right.slope.mT)
+        to_right = torch.bmm(left.value[:, None], summed)[:, 0]
+        to_left = to_right if left is right else torch.bmm(right.value[:, None], summed.mT)[:, 0]
+        share = symmetrised(torch.bmm(torch.bmm(left.slope, summed), right.slope.mT)) if curves else None
+        return [to_left, to_right], share
 
     return Dual(value, tangent, [left, right], backward)

@@ -5,7 +5,7 @@ import torch
 from support import SMALL, model_of, needs_shared
 
 from pdfscan.config.build.formulas import Formulas
-from pdfscan.dual import Dual, bilinear, concatenate
+from pdfscan.dual import Dual, bilinear, concatenate, go_back
 from pdfscan.theory.observables import Observables
 
 
@@ -17,6 +17,8 @@ def check(function, point):
     above, below = (function(Dual.variables(point + sign * steps)) for sign in (1, -1))
     slope = (above.value - below.value) / 2e-5
     curvature = (above.slope - below.slope) @ weight[0] / 2e-5
+    gradient = go_back([function(Dual.for_gradient(point[None]))], [weight])[0]
+    assert torch.allclose(gradient[0], dual.slope[0] @ weight[0])
     assert torch.allclose(dual.slope[0], slope, rtol=1e-5, atol=1e-6 * float(slope.abs().max()))
     assert torch.allclose(
         dual.curvature(weight)[0], curvature, rtol=1e-4, atol=1e-6 * float(curvature.abs().max())
