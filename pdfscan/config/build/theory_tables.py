@@ -38,7 +38,8 @@ _STRETCHES_LISTED = 20
 
 def _qcd(config: Config) -> Qcd:
     own = config.theory
-    return Qcd(ORDERS.index(own.order) + 1, own.q0, own.alpha_s, own.mz, own.mc, own.mb, own.q_min or own.q0)
+    loops, charm = ORDERS.index(own.order) + 1, config.parametrisation.fitted_charm
+    return Qcd(loops, own.q0, own.alpha_s, own.mz, own.mc, own.mb, own.q_min or own.q0, charm)
 
 
 def build_evolution(config: Config) -> Evolution:
