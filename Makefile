@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 PDFSCAN := $(BIN)/pdfscan
 INSTALLED := $(VENV)/installed
 STAGES := sample compute-truth train validate lm-scan hessian replicas posterior closure meta-combine
-WHOLE := global ct18-data paper pion proton-forms paper-networks
+WHOLE := global alpha-s charm-mass ct18-data paper pion proton-forms paper-networks
 IMPACTS := atlas-wz nomad nomad-nlo nomad-branching hl-lhc smeft
 
 .PHONY: run install test lint bench status report download any-form baseline $(STAGES) $(WHOLE) $(IMPACTS)
@@ -27,6 +27,7 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/python -m compileall -q pdfscan
 	touch $@
 
 $(WHOLE): $(INSTALLED)

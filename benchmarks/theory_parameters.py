@@ -19,7 +19,7 @@ STUDIES = {
 }
 SETTINGS = {"likelihood.t0": "CT18NNLO", "hessian": None, "lm_scan.observables": None}
 #: Wide enough for the profile to reach all of those values.
-WIDE = {"kind": "fixed", "delta_chi2": 200, "confidence": 90}
+WIDE = {"kind": "fixed", "delta_chi2": 320, "confidence": 90}
 
 
 def main(study: str) -> None:

@@ -341,7 +341,7 @@ class Fit:
         )
 
     def plot(self, scan: Mapping[str, Any], path: str | Path) -> None:
-        """Save the figure of a scan, also of a stored one, as ``path`` with the endings .png and .pdf.
+        """Save the figure of a scan, also of a stored one, as ``path`` with the endings .png, .pdf and .csv.
 
         >>> fit.plot(fit.scan("gluon"), "gluon")
         """

@@ -27,7 +27,9 @@ _JSON = click.option(
 @click.option("--q", type=float, help="Their scale in GeV.")
 @click.option("--confidence", type=float, metavar="CL", help="In per cent. The tolerance is scaled to it.")
 @click.option(
-    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the scan as FILE.png and FILE.pdf."
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the scan as FILE.png, .pdf and .csv.",
 )
 @_JSON
 def scan(

@@ -23,6 +23,7 @@ __all__ = [
     "combination_plots",
     "data_plots",
     "fit_plots",
+    "preference_plots",
     "scan_plots",
     "set_plots",
     "survey_plots",

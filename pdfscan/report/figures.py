@@ -13,6 +13,7 @@ import numpy as np
 from pdfscan import report
 from pdfscan.analysis.results.curves import CandidateCurves, SeaAndGluon, SetCurves
 from pdfscan.analysis.results.ensemble import EnsembleFits
+from pdfscan.analysis.results.preferences import Preferences
 from pdfscan.analysis.results.pulls import Pulls
 from pdfscan.analysis.results.scan_summary import ScanSummary
 from pdfscan.analysis.results.sets import CombinationSummary, HessianSummary
@@ -118,6 +119,15 @@ def of_scans(stored: Artifact, config: Config) -> Drawings:
     }
     for kind, figure in surveys.items():
         figures |= _each(_numbered(stored, kind), figure)
+    preferred = [Preferences.from_json(one) for one in stored.json("preferences.json") or []]
+    figures |= _each(
+        {f"chi2_of_{one.parameter}": one for one in preferred},
+        lambda one: report.preference_plots.curves_figure(one),
+    )
+    figures |= _each(
+        {f"preferred_{one.parameter}": one for one in preferred},
+        lambda one: report.preference_plots.ranges_figure(one),
+    )
     if summary.ratio_map:
         figures["ratio_map"] = lambda: report.survey_plots.ratio_map_figure(
             RatioMap.from_json(stored.json("ratio_map.json"))

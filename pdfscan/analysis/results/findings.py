@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field
 
+from pdfscan.analysis.results.preferences import Preferences
 from pdfscan.analysis.results.scans import (
     HESSIAN_COLUMNS,
     INTERVAL_COLUMNS,
@@ -70,12 +71,13 @@ class Findings(Result):
     correlations: list[Correlations] = field(default_factory=list)
     #: Groups of spectra that are drawn together.
     spectra: list[list[Spectrum]] = field(default_factory=list)
+    preferences: list[Preferences] = field(default_factory=list)
     lower_minimum: LowerMinimum | None = None
 
     @staticmethod
     def joined(parts: Sequence["Findings"]) -> "Findings":
         minima = [part.lower_minimum for part in parts if part.lower_minimum]
-        lists = ("contours", "bands", "ratio_ends", "sensitivities", "correlations", "spectra")
+        lists = ("contours", "bands", "ratio_ends", "sensitivities", "correlations", "spectra", "preferences")
         return Findings(
             scans={name: one for part in parts for name, one in part.scans.items()},
             removal={name: one for part in parts for name, one in part.removal.items()},
@@ -99,4 +101,5 @@ class Findings(Result):
         yield "sensitivities", _stacked([one for one in self.sensitivities if not one.mass])
         yield "luminosity_sensitivities", _stacked([one for one in self.sensitivities if one.mass])
         yield from ((f"correlations_{k}", one.table()) for k, one in enumerate(self.correlations, 1))
+        yield "preferences", _stacked(self.preferences)
         yield "spectra", _stacked([one for group in self.spectra for one in group])

@@ -9,6 +9,7 @@ import numpy as np
 from pdfscan.analysis import correlations, scans, surveys
 from pdfscan.analysis.correlations import Series
 from pdfscan.analysis.curves import CurveValues, PdfValues
+from pdfscan.analysis.qcd_valley import preferences
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
@@ -59,7 +60,7 @@ class Analyses:
         return curve_values(settings, self.surface.model.evolution.qcd, build)
 
     def _ratios(self, settings: RatioMap) -> PdfValues:
-        return PdfValues(settings.flavours, settings.x, settings.q or self.config.theory.q0)
+        return PdfValues(settings.flavours, settings.x, settings.q or self.surface.model.evolution.qcd.q0)
 
     def bands(self, settings: Bands) -> Findings:
         with naming("lm_scan.bands.overlay"):
@@ -110,6 +111,9 @@ class Analyses:
         for start in range(0, len(quantities), SCANS_PER_BATCH):
             batch = quantities[start : start + SCANS_PER_BATCH]
             yield Task("scans", partial(scans.scan, surface, batch, settings.points, tolerance))
+        for name, ends in self.config.qcd_ranges.items():
+            if name in surface.form.parameters.names and name in self.scanned_names():
+                yield Task("preferences", partial(preferences, surface, name, ends))
         for bands in settings.bands:
             yield Task("bands", partial(self.bands, bands))
         if removed := [self.formulas.quantity(name) for name in settings.removal]:

@@ -21,7 +21,16 @@ from pdfscan.workflow.pipeline import Job
 from pdfscan.workflow.stored_fit import load_surface
 
 #: The findings that get a JSON file of their own. Scans are in the summary.
-_OWN_FILES = ("removal", "contours", "bands", "ratio_map", "sensitivities", "correlations", "spectra")
+_OWN_FILES = (
+    "removal",
+    "contours",
+    "bands",
+    "ratio_map",
+    "sensitivities",
+    "correlations",
+    "spectra",
+    "preferences",
+)
 
 
 def _exported(job: Job, analyses: Analyses, name: str, scan: Scan) -> Scan:
