@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         combination_plots,
         data_plots,
         fit_plots,
+        preference_plots,
         scan_plots,
         set_plots,
         survey_plots,

@@ -24,6 +24,12 @@ _PARTONS = {name: rf"\bar{{{name[0]}}}" if name.endswith("bar") else name for na
 }
 _LUMINOSITIES = {"gg": "gg", "qq": "qq", "qqbar": r"q\bar{q}", "qg": "qg"}
 _PARAMETERS = {"alpha_s": r"$\alpha_s(M_Z)$", "mc": "$m_c$ [GeV]", "mb": "$m_b$ [GeV]"}
+_TOTALS = {
+    "sigma(gg -> H) [pb]": r"$\sigma(gg \to H)$ [pb]",
+    "sigma(W+) B [pb]": r"$\sigma(W^{+})\,B$ [pb]",
+    "sigma(W-) B [pb]": r"$\sigma(W^{-})\,B$ [pb]",
+    "sigma(Z) B [pb]": r"$\sigma(Z)\,B$ [pb]",
+}
 _NUMBER = r"[-+.\de]+"
 #: How tightly the parts of an expression hold together, which decides where brackets are needed.
 _SUM, _PRODUCT, _ATOM = range(3)
@@ -142,8 +148,10 @@ def observable(label: str) -> str:
             moment[2], rf"\langle {power.replace('{', '{{').replace('}', '}}')}\rangle_{{{{{{}}}}}}"
         )
         name = found and f"${found[0]}$"
-    elif (channel := what.removesuffix(" luminosity")) in _LUMINOSITIES:
-        name = expression(channel)
+    elif (channel := what.removesuffix(" [GeV^-2]").removesuffix(" luminosity")) in _LUMINOSITIES:
+        name = expression(channel) + " [GeV$^{-2}$]" * what.endswith("]")
+    elif what in _TOTALS:
+        name = _TOTALS[what]
     else:
         # A label such as "gluon" or "2", with neither a point nor any arithmetic, is a name that the user chose.
         found = _mathematics(what) if where or re.search(r"[a-z].*[-+*/(]", what) else None
@@ -202,6 +210,7 @@ _LETTERS = {
         "sigma": "\N{GREEK SMALL LETTER SIGMA}",
         "pm": "±",
         "cdot": "·",
+        "to": "→ ",
     },
     **{
         "times": "\N{MULTIPLICATION SIGN}",

@@ -54,6 +54,11 @@ class GluonFusion(Process):
             raise refuse("sqrt_s", f"must lie above the Higgs boson's mass, {self.mass:g}; both are in GeV")
         return self
 
+    def default_label(self, name: str) -> str:
+        if self.model_fields_set <= {"process", "sqrt_s"}:
+            return f"sigma(gg -> H) [pb] at sqrt(s) = {self.sqrt_s / 1000:g} TeV"
+        return super().default_label(name)
+
     def approximations(self, theory: Theory) -> list[str]:
         order = "LO with" if self.order == "lo" else "NLO for a heavy top quark, rescaled at LO by"
         return [

@@ -142,6 +142,8 @@ class Leptons(Process):
         return lines
 
     def default_label(self, name: str) -> str:
+        if vars(self) == vars(self.model_validate({"process": self.process, "sqrt_s": self.sqrt_s})):
+            return f"sigma({self.process.upper()}) B [pb] at sqrt(s) = {self.sqrt_s / 1000:g} TeV"
         return name if self.variable else f"{name} [pb]"
 
     def own_bins(self) -> Bins:

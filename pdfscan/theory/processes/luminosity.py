@@ -63,6 +63,12 @@ class Luminosity(Process):
     def default_name(self) -> str:
         return f"{self.luminosity} luminosity"
 
+    def default_label(self, name: str) -> str:
+        mass = f"M = {self.mass[0]:g} GeV, " if len(self.mass) == 1 else ""
+        if self.factor != 1 or self.k_factors or self.bin is not None:
+            return name
+        return f"{self.default_name()} [{self.unit}] at {mass}sqrt(s) = {self.sqrt_s / 1000:g} TeV"
+
     def approximations(self, theory: Theory) -> list[str]:
         return ["Parton luminosities: dL/dM^2 with the PDFs at Q = M, summed over five flavours"]
 
