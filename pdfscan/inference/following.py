@@ -140,9 +140,13 @@ class _Paths:
 
 
 def _tilt(scanner: Scanner, rays: Rays, parameters: Tensor, change: Chi2) -> Tensor | None:
-    """The ``Scanner.tilt`` of the ends at which single sets matter, and zero for the others. None if there are none."""
+    """The ``Scanner.tilt`` of the ends at which single sets matter, and zero for the others. None if there are none.
+
+    With a free alpha_s or mass all ends get one, since the predictions are no quadratic polynomial in those.
+    """
     from_sets = (scanner.measure(change, rays.variant) - change.total).abs() / scanner.tolerance.delta_chi2
-    if scanner.scout is scanner.final or not len(rows := (from_sets > _PENALISED).nonzero()[:, 0]):
+    wanted = (from_sets > _PENALISED) | bool(scanner.form.parameters.qcd)
+    if scanner.scout is scanner.final or not len(rows := wanted.nonzero()[:, 0]):
         return None
     tilt = torch.zeros_like(parameters)
     tilt[rows] = scanner.tilt(parameters[rows], rays.variant[rows])
