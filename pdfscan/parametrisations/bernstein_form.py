@@ -97,11 +97,14 @@ class BernsteinForm(Parametrisation):
             self.hadron, {one.name: one.norm for one in shapes}, declaration.quadrature_step
         )
         self._quadrature = self._nodes(self.rules.log_x, self.rules.log_rest)
-        self._prepare_bounds()
+        self._prepare_bounds(declaration.start)
 
-    def _prepare_bounds(self) -> None:
-        """The bounds of the shapes are linear in the variables, so one matrix holds them all."""
-        start = self._variables(Dual(self.parameters.start[None]))
+    def _prepare_bounds(self, declared: Mapping[str, float]) -> None:
+        """The bounds of the shapes are linear in the variables, so one matrix holds them all.
+
+        Their margins are sized at the form's ``declared`` start, so that they do not depend on where a fit starts.
+        """
+        start = self._variables(Dual(tensor([[declared.get(name, 0.0) for name in self.parameters.names]])))
         values = array(start.value).reshape(len(self._declared), -1)
         free = array(self._matrix.any(0)).reshape(values.shape)
         blocks, limits, bound_names = [], [], list[str]()
