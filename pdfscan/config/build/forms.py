@@ -65,8 +65,8 @@ def _require_charm_range(config: Config) -> None:
         raise InputError(
             f"fitted_charm: there is no fitted bottom, so lower theory.q0 to mb = {theory.mb:g} GeV"
         )
-    highest = config.qcd_ranges.get("mc", (theory.mc,))[-1]
-    if theory.q0 > theory.mc and (theory.q_min or theory.q0) < highest:
+    lowest, highest = config.qcd_ranges.get("mc", (theory.mc, theory.mc))
+    if theory.q0 > lowest and (theory.q_min or theory.q0) < highest:
         raise InputError(
             "fitted_charm: cannot be evolved backwards through its threshold; "
             f"raise theory.q_min to {highest:g} GeV, or lower theory.q0 to mc"
