@@ -71,6 +71,11 @@ def test_the_chebyshev_form_starts_from_ct18nnlos_grid(ct18):
     assert ours == pytest.approx(ct18.xf(x, np.array([1.295]))[0, :, 0][:, six], rel=0.025)
 
 
+def test_the_bounds_do_not_depend_on_where_the_fit_starts():
+    own, moved = form_of(form="chebyshev"), form_of(form="chebyshev", start={"g_t9": 0.5})
+    assert torch.equal(own.at_start().slack().value, moved.at(Dual(own.parameters.start[None])).slack().value)
+
+
 def test_the_chebyshev_form_has_its_own_degrees():
     inherited = form_of(form="chebyshev", degrees={"valence": 2, "gluon": 2, "sea": 2})
     assert len(inherited.parameters.names) == 53

@@ -197,7 +197,7 @@ def test_a_form_that_would_fit_wrongly_is_refused(change, message):
         ({"parametrisation.form": dict}, "must be a subclass of pdfscan.Form"),
         ({"parametrisation.form": pdfscan.Form}, "must define 'shapes'"),
         ({"parametrisation.form": "mine.py"}, "parametrisation.form: should name a file and a class"),
-        ({"parametrisation.form": "ct81"}, "parametrisation.form: should be 'ct18' or 'metamorph'"),
+        ({"parametrisation.form": "ct81"}, "parametrisation.form: should be 'ct18', 'chebyshev',"),
     ],
 )
 def test_settings_that_do_not_apply_are_refused(settings, message):
