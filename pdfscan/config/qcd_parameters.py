@@ -23,7 +23,7 @@ def completed(name: str, given: TheoryParameter, theory: QcdSettings) -> TheoryP
             f"{name}.datasets", f"{name} acts on all data by itself; name your own parameter otherwise"
         )
     central, half, (lowest, highest) = getattr(theory, name), _HALF_WIDTHS[name], _LIMITS[name]
-    # The form has no charm, so the threshold cannot sink below the starting scale.
+    # The form is given with three active flavours, so the threshold cannot sink below the starting scale.
     floor = theory.q0 if name == "mc" and theory.q0 <= theory.mc else lowest
     low, high = given.range or (
         round(max(central - half, floor, lowest), 9),

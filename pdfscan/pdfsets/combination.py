@@ -73,6 +73,7 @@ class Recipe:
 
     The ``sampler`` draws the replicas of each input. ``recentre`` moves the mean of its refits onto its central
     member. The result has at most so many ``directions``, which are chosen from the PDFs at ``scales`` in GeV.
+    Charm is among those only if it is ``fitted_charm``, since otherwise it follows from the gluon.
     """
 
     directions: int
@@ -80,6 +81,7 @@ class Recipe:
     seed: int
     scales: Sequence[float] | None = None
     recentre: bool = False
+    fitted_charm: bool = False
 
 
 def common_knots(sets: Sequence[PdfSet], x_min: float, q_min: float, q_max: float) -> Knots:
@@ -212,6 +214,7 @@ def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfS
         return np.flatnonzero((limits[0] <= knots.x) & (knots.x <= limits[1]))
 
     watched = [*six, flavours.INDEX["sbar"], *range(len(flavours.PIDS), shape[-1])]
+    watched += [flavours.INDEX["c"]] * recipe.fitted_charm
     fitted_x = within(_FITTED_X)[::2]
 
     def at_fitted(pdf_set: PdfSet) -> Tensor:

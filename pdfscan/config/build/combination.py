@@ -52,6 +52,7 @@ def build_recipe(config: Config) -> Recipe:
         seed=config.seed,
         scales=settings.scales,
         recentre=bool(settings.nuclear and settings.nuclear.recentre),
+        fitted_charm=config.parametrisation.fitted_charm,
     )
 
 
