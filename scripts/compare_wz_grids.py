@@ -87,7 +87,7 @@ CASES = {
 def predict(**observables: dict[str, object]) -> np.ndarray:
     """The values (observable, bin) for CT18NNLO."""
     settings = {"datasets": None, "observables": observables}
-    found = pdfscan.predict("default", "CT18NNLO", settings)["observables"]
+    found = pdfscan.predict("default", "CT18NNLO", settings, evolve=True)["observables"]
     return np.array([found[name] for name in observables])
 
 

@@ -10,9 +10,10 @@ from pdfscan.pdfsets.pdfset import PdfSet, Subgrid
 from pdfscan.qcd.flavours import PIDS
 
 
-def prediction(definition, pdf="CT18NNLO", config="default", **settings):
+def prediction(definition, pdf="CT18NNLO", config="default", evolve=True, **settings):
+    """By default as in a fit: the set is read at Q0, and the FK table does the rest."""
     settings = {"datasets": None, "observables": None, "observables.it": definition} | settings
-    return pdfscan.predict(config, pdf, settings)
+    return pdfscan.predict(config, pdf, settings, evolve=evolve)
 
 
 def observe(*arguments, **settings):

@@ -18,7 +18,9 @@ def for_ct18(**observables):
     settings = {"datasets": None, "observables": observables}
     return {
         name: np.array(values)
-        for name, values in pdfscan.predict("default", "CT18NNLO", settings)["observables"].items()
+        for name, values in pdfscan.predict("default", "CT18NNLO", settings, evolve=True)[
+            "observables"
+        ].items()
     }
 
 

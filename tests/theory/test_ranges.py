@@ -29,9 +29,8 @@ def test_a_published_set_brings_its_own_charm_above_the_threshold(ct18):
     settings = {"datasets": None, "observables.rs": None, "theory.q0": 1.65}
     settings["observables.charm"] = {"pdf": "c", "x": 0.01, "q": 2}
     theirs = ct18.xf(np.array([0.01]), np.array([2.0]))[0, 0, 0, 9]
-    assert pdfscan.predict("default", "CT18NNLO", settings)["observables"]["charm"] == pytest.approx(
-        [theirs], rel=0.01
-    )
+    ours = pdfscan.predict("default", "CT18NNLO", settings, evolve=True)
+    assert ours["observables"]["charm"] == pytest.approx([theirs], rel=0.01)
 
 
 @pytest.mark.parametrize(

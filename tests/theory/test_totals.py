@@ -33,7 +33,7 @@ def test_luminosities_equal_the_integrals_that_define_them(ct18):
             expected.append(simpson(integrand, x=np.log(x)) / sqrt_s**2)
         definition = {"luminosity": channel, "mass": masses, "sqrt_s": sqrt_s}
         assert on_members(definition, ct18)[0] == pytest.approx(expected, rel=5e-4, abs=0)
-    assert observe(definition) == pytest.approx(expected, rel=1e-3, abs=0)
+    assert observe(definition, evolve=False) == pytest.approx(expected, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize("sqrt_s", [13600, 100000])
@@ -41,7 +41,7 @@ def test_gluon_fusion_agrees_with_n3loxs(ct18, sqrt_s):
     """At LO n3loxs runs alpha_s at one loop, and we take the set's own, so only NLO is compared."""
     expected = N3LOXS[str(sqrt_s)]["ggh"][1]
     assert on_members(HIGGS | {"sqrt_s": sqrt_s}, ct18)[0] == pytest.approx([expected], rel=1e-3)
-    assert observe(HIGGS | {"sqrt_s": sqrt_s}) == pytest.approx([expected], rel=1e-3)
+    assert observe(HIGGS | {"sqrt_s": sqrt_s}, evolve=False) == pytest.approx([expected], rel=1e-3)
 
 
 def test_gluon_fusion_has_the_pdf_error_and_the_scale_dependence_of_n3loxs(ct18):

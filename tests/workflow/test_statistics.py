@@ -153,7 +153,9 @@ def test_a_named_t0_is_that_sets_prediction_whatever_the_theory(ct18):
         t0_of(load_config(SMALL, settings | theory))
         for theory in ({}, {"theory": {"alpha_s": 0.11, "mc": 1.5}})
     )
-    evolved = [one["predictions"] for one in pdfscan.predict(SMALL, "CT18NNLO")["datasets"].values()]
+    evolved = [
+        one["predictions"] for one in pdfscan.predict(SMALL, "CT18NNLO/0", evolve=True)["datasets"].values()
+    ]
     assert own == pytest.approx(np.concatenate(evolved), rel=2e-3) and (own == varied).all()
 
 
