@@ -35,7 +35,7 @@ NEW_DATA = [
     "LHCB_Z0_7TEV_DIELECTRON_Y",
     "ATLAS_Z0_7TEV_46FB_CF-Y",
     "ATLAS_DY_13TEV_TOT",
-    "ATLAS_Z0_8TEV_LOWMASS_M-Y",
+    "ATLAS_Z0_7TEV_49FB_HIMASS",
 ]
 PDFS = {
     f"{flavour} {x} {q}": {"pdf": flavour, "x": x, "q": q}
@@ -46,10 +46,13 @@ PDFS = {
 
 
 def peer(folder: Path) -> None:
-    """The peer gets the set unpacked, and so do we."""
+    """For 84 points on seven grids. The peer gets the set unpacked, and so do we."""
     with tarfile.open(find_pdf_set("CT18NNLO")) as archive:
         archive.extractall(folder, filter="data")
-    (dataset,) = load_config("atlas-dy").datasets.values()
+    config = folder / "large.yaml"
+    datasets = {"ATLAS_DY_7TEV_46FB_CC": None, "ATLAS_Z0_8TEV_LOWMASS_M-Y": {}}
+    config.write_text(json.dumps({"extends": "atlas-dy", "datasets": datasets}))
+    (dataset,) = load_config(config).datasets.values()
     grids = [str(locate(name)) for process in dataset.theory.processes() for name in process.grid]
     request = {
         "folder": str(folder / "CT18NNLO"),
@@ -69,7 +72,7 @@ def peer(folder: Path) -> None:
         ("profile", ["--run-dir", folder / "run"]),
     ):
         os.environ["PDFSCAN_CACHE"] = str(folder / name)
-        seconds, _ = command(*PDFSCAN, name, "atlas-dy", *pdf, *words)
+        seconds, _ = command(*PDFSCAN, name, config, *pdf, *words)
         row(name, seconds, f"{seconds / theirs:.2f} of the peer's time")
     found = json.loads(result.read_text())
     (ours,), (band,) = found["datasets"].values(), found["uncertainties"]["datasets"].values()

@@ -1,9 +1,9 @@
-# ATLAS's Drell-Yan spectra at 8 TeV (84 points), which CT18 was not fitted to. See what they do to it with
+# ATLAS's W and Z data of 2011 (46 points), which CT18 was not fitted to. See what they do to it with
 #   pdfscan download atlas-dy --pdf CT18NNLO
 #   pdfscan profile atlas-dy --pdf CT18NNLO
 
 datasets:
-  ATLAS_Z0_8TEV_LOWMASS_M-Y: {variant: legacy}
+  ATLAS_DY_7TEV_46FB_CC: {variant: legacy}
 
 # One error direction of the set, at 90% CL, costs 100: ePump's convention for CT sets.
 # xFitter's is {kind: fixed, delta_chi2: 1, confidence: 68.27}, which gives new data 37 times the weight.

@@ -206,7 +206,6 @@ datasets:
   ATLAS_DY_7TEV_46FB_CC: {variant: legacy}
   ATLAS_Z0_7TEV_46FB_CF-Y: {variant: legacy}
   ATLAS_Z0_7TEV_49FB_HIMASS: {keep: {m_ll: [150, 1500]}}   # below that, ATLAS_DY_7TEV_46FB_CC has the same collisions
-  ATLAS_Z0_8TEV_LOWMASS_M-Y: {variant: legacy}
   ATLAS_DY_13TEV_TOT: {variant: legacy}
   ATLAS_Z0_8TEV_HIMASS_M-Y:
     variant: legacy

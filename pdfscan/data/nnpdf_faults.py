@@ -62,6 +62,13 @@ FAULTS = [
         "sys_corr_*",
         "240 sources as uncorrelated, though most are the parts of a correlation matrix; take CMS's own table",
     ),
+    Fault(
+        "ATLAS_Z0_8TEV_LOWMASS_M-Y",
+        ("legacy",),
+        "sys_corr_277",
+        "its luminosity error as uncorrelated, which hides a bad fit and counts the normalisation 84 times; "
+        "take the default variant",
+    ),
 ]
 
 

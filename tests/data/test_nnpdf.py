@@ -78,6 +78,7 @@ SIGNS = [
     ("CMS_1JET_7TEV_R07-PTY", lambda errors, values: np.median(errors / values) > 0.05),
     ("CMS_1JET_8TEV_PTY", singular),
     ("CMS_1JET_8TEV_PTY", lambda errors, _: errors.shape[1] == 291),
+    ("ATLAS_Z0_8TEV_LOWMASS_M-Y", lambda errors, values: np.allclose(errors / values, 0.019)),
 ]
 
 
