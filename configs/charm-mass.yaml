@@ -8,6 +8,9 @@ theory: {q0: 1.1}
 theory_parameters:
   mc: {range: [1.1, 1.7]}    # GeV
 
+# These are at Q = 1.5 GeV, which the threshold passes.
+observables: {rs: null, rs_large_x: null}
+
 lm_scan:
   observables: [mc]
 
