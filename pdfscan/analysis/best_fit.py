@@ -15,13 +15,13 @@ from torch import Tensor
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
 from pdfscan.inference.minimise import fit, minimise
-from pdfscan.inference.pool import Pool, make_pool
+from pdfscan.inference.pool import Pool, is_right_at, make_pool
 from pdfscan.likelihood.total import WALL_WIDTH, Likelihood, Terms, walls
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.parameters import CANNOT_KEEP
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.qcd import flavours
-from pdfscan.surrogate.expansion import expand
+from pdfscan.surrogate.expansion import Expansion, expand
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Density, Function, Observables
@@ -56,13 +56,16 @@ class Minimum:
     """The best fit as later analyses need it.
 
     ``parameters`` (par,) minimise chi2 with the covariance at ``t0`` (point,). ``pool`` holds points in the other
-    valleys of chi2 that were found around it. ``seconds`` is the time that all this took.
+    valleys of chi2 that were found around it. ``seconds`` is the time that all this took. A fit that has just been
+    made still has its exact ``likelihood``, and the ``scout`` of its pool if that was right there; a stored one has not.
     """
 
     parameters: Tensor
     t0: np.ndarray
     pool: Pool
     seconds: float = 0.0
+    likelihood: Likelihood | None = None
+    scout: tuple[Expansion, Likelihood] | None = None
 
 
 def starting_points(form: Parametrisation, count: int, generator: np.random.Generator) -> Tensor:
@@ -158,10 +161,12 @@ def find_minimum(
     observables = _pool_observables(model)
     for _move in range(_MOVES):
         best, t0, likelihood = _settled_fit(model, points, t0, model.definition == "t0" and fixed_t0 is None)
-        scout = expand(model, best, t0).likelihood(model, t0)
+        expansion = expand(model, best, t0)
+        scout = expansion.likelihood(model, t0)
         pool = make_pool(likelihood, best, _POOL_REACH, observables, scout)
         if not (pool.minima_rise < -_LOWER_MINIMUM).any():
             break
         points = pool.minima[:1]
     model.form.require_accurate(best)
-    return Minimum(best, t0, pool, time.perf_counter() - began)
+    kept = (expansion, scout) if is_right_at(scout, pool.far, pool.far_rise) else None
+    return Minimum(best, t0, pool, time.perf_counter() - began, likelihood, kept)

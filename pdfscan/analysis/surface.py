@@ -86,7 +86,13 @@ class Surface:
         if self.surrogate and not self.checked:
             return self.surrogate.likelihood(self.model, weights)
         assert self.minimum is not None
+        if self.minimum.likelihood and self._are_own(weights):
+            return self.minimum.likelihood
         return self.model.likelihood(self.minimum.t0, weights)
+
+    def _are_own(self, weights: np.ndarray) -> bool:
+        """Whether ``weights`` are those with which the minimum was found."""
+        return np.array_equal(weights, self.model.weights(self.model.names))
 
     @cached_property
     def _expansion(self) -> Expansion | None:
@@ -94,11 +100,15 @@ class Surface:
             return self.surrogate.expansion
         if not self._expands or (minimum := self.minimum) is None:
             return None
+        if minimum.scout:
+            return minimum.scout[0]
         return expand(self.model, minimum.parameters, minimum.t0, minimum.pool.far)
 
     def guide_for(self, weights: np.ndarray) -> Likelihood | None:
         """The surrogate that takes the Newton steps of scans for the exact likelihood, if both exist."""
         if self._expansion and self.minimum:
+            if (scout := self.minimum.scout) and scout[0] is self._expansion and self._are_own(weights):
+                return scout[1]
             return self._expansion.likelihood(self.model, self.minimum.t0, weights)
         return self.surrogate.likelihood(self.model, weights) if self.surrogate and self.checked else None
 

@@ -59,7 +59,7 @@ class InMemory:
         with machine.active():
             check_fittable(config)
             minimum = fit_model(config, model := build_model(config))
-            found = describe_fit(model, minimum, model.likelihood(minimum.t0))
+            found = describe_fit(model, minimum, minimum.likelihood or model.likelihood(minimum.t0))
             doubts = fit_warnings(config, model, minimum, found)
             self._best = BestFit(**found, warnings=doubts, approximations=approximations(config))
             expands = config.lm_scan.likelihood != "exact"

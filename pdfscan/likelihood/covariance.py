@@ -43,16 +43,16 @@ def shared_columns(measurements: Sequence[Measurement], errors: Sequence[np.ndar
 
     Uncorrelated errors are left out. A source that several sets name gets one column, which runs through all of them.
     """
-    place = {
-        name: k for k, name in enumerate(dict.fromkeys(n for one in measurements for n in one.shared if n))
-    }
+    every = dict.fromkeys(name for one in measurements for name in one.shared.tolist() if name)
+    place = {name: k for k, name in enumerate(every)}
     blocks = []
     for measurement, own in zip(measurements, errors):
-        blocks.append(np.zeros((len(measurement), len(place))))
-        for name, column in zip(measurement.shared, own.T):
+        names, block = measurement.shared.tolist(), np.zeros((len(place), len(measurement)))
+        for name, column in zip(names, np.ascontiguousarray(own.T)):
             if name:
-                blocks[-1][:, place[name]] += column
-    return np.concatenate(blocks)
+                block[place[name]] += column
+        blocks.append(block)
+    return np.concatenate(blocks, 1).T
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,11 @@ class Covariance:
         self._t0 = t0
 
     @cached_property
+    def _whitenings(self) -> dict[tuple[int, ...], SourceWhitening]:
+        """What ``by_sources`` has found so far. Each is only twice the size of its sets' errors."""
+        return {}
+
+    @cached_property
     def apart(self) -> tuple["Covariance", Tensor]:
         """The covariance without the ``COMMON`` sources, and their columns (point, source) of B, which may be none."""
         common = [np.char.startswith(one.shared, COMMON) for one in self.measurements]
@@ -131,13 +136,15 @@ class Covariance:
 
     def by_sources(self, sets: Sequence[int]) -> SourceWhitening | None:
         """The whitening of ``sets`` through their correlated sources, or None if it needs their whole matrix."""
-        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)
+        variance = tensor(np.concatenate([self.variance(k) for k in sets]))
         if (
             all(self.measurements[k].covariance is None for k in sets)
-            and _POINTS_PER_SOURCE * sources.shape[1] < len(variance)
+            and _POINTS_PER_SOURCE * len(set().union(*(self._sources[k] for k in sets))) < len(variance)
             and variance.min() > 0
         ):
-            return SourceWhitening.of(variance, sources)
+            if (key := tuple(sets)) not in self._whitenings:
+                self._whitenings[key] = SourceWhitening.of(variance, self.correlated(sets))
+            return self._whitenings[key]
         if len(variance) > MAX_JOINT_POINTS:
             raise InputError(
                 f"{listed([self.names[k] for k in sets])}: {len(variance)} points need one full covariance matrix, "

@@ -13,6 +13,7 @@ from pdfscan.data.k_factors import read_correlated_factors, read_factors
 from pdfscan.data.measurement import MAX_MATRIX_POINTS, Measurement, Source
 from pdfscan.errors import InputError, naming
 from pdfscan.sections import ORDERS, Order
+from pdfscan.storage import cached
 from pdfscan.tensors import array
 from pdfscan.theory.expressions import at_points
 from pdfscan.theory.operations import Combination
@@ -52,6 +53,17 @@ def _columns(names: Sequence[str], kinematics: Mapping[str, np.ndarray], rows: n
     return table
 
 
+def _smoothed(*arguments: np.ndarray) -> Factors:
+    """``smooth``, through the cache: for factors without errors it solves many linear programs."""
+
+    def compute() -> dict[str, np.ndarray]:
+        found = smooth(*arguments)
+        return {"values": found.values, "errors": found.errors, "shifts": found.shifts}
+
+    stored = cached("tables", ["smooth", *(one.tolist() for one in arguments)], compute)
+    return Factors(stored["values"], stored["errors"], stored["shifts"])
+
+
 def _from_file(
     one: KFactor, keep: np.ndarray, kinematics: Mapping[str, np.ndarray], layouts: Sequence[np.ndarray]
 ) -> Factors:
@@ -74,7 +86,7 @@ def _from_file(
             along, within = (
                 _columns(names, kinematics, rows) for names in (one.smooth.along, one.smooth.within)
             )
-            factors, mask = smooth(factors.values[used], factors.errors[used], along, within), mask[used]
+            factors, mask = _smoothed(factors.values[used], factors.errors[used], along, within), mask[used]
             if factors.values[mask].min() <= 0:
                 raise InputError("the polynomial is not positive at a point that passes the cuts")
     if not factors.values[mask].all():
