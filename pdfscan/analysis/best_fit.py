@@ -57,7 +57,7 @@ class Minimum:
 
     ``parameters`` (par,) minimise chi2 with the covariance at ``t0`` (point,). ``pool`` holds points in the other
     valleys of chi2 that were found around it. ``seconds`` is the time that all this took. A fit that has just been
-    made still has its exact ``likelihood``, and the ``scout`` of its pool if that was right there; a stored one has not.
+    made, unlike a stored one, still has its exact ``likelihood``, and the pool's ``scout`` if that was right there.
     """
 
     parameters: Tensor
