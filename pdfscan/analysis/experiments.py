@@ -116,17 +116,19 @@ class Experiments:
         """The same, and how each experiment compares with the ``truth`` (observable,).
 
         ``fitted`` (experiment, observable) are the observables at the best fit. ``delta_chi2`` is each profile at
-        the truth, and ``measure`` is what the ``tolerance`` limits there, such as Delta chi2 + P.
+        the truth, and ``measure`` is what the ``tolerance`` limits there, such as Delta chi2 + P. Both are infinite
+        where no fit reached the truth.
         """
         exact, guide = self.likelihoods(seed, count)
         fits = fit_experiments(exact, guide, known_minima(self.surface), count)
         change, variant = profiles_at(exact, guide, fits, observables, tensor(truth)), torch.arange(count)
-        best = exact.chi2(fits.best, variant)
+        best, reached = exact.chi2(fits.best, variant), change.total.isfinite()
+        measure = tolerance.measure(best[:, None], change, exact.points(variant)[:, None])
         return _described(fits) | {
             "chi2": array(best.total),
             "fitted": array(observables(exact.form.at(Dual(fits.best))).value),
-            "delta_chi2": array(change.total),
-            "measure": array(tolerance.measure(best[:, None], change, exact.points(variant)[:, None])),
+            "delta_chi2": array(change.total.where(reached, torch.inf)),
+            "measure": array(measure.where(reached, torch.inf)),
         }
 
 

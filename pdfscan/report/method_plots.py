@@ -51,7 +51,11 @@ def comparison_figure(found: Comparison) -> Figure:
 
 def coverage_figure(summary: ClosureSummary, delta_chi2: np.ndarray) -> Figure:
     """The coverage against the tolerance, from ``delta_chi2`` (experiment, observable) at the truth."""
-    levels = np.geomspace(_LEAST_RANGE[0], max(_LEAST_RANGE[1], 1.5 * delta_chi2.max()), _POINTS)
+    levels = np.geomspace(
+        _LEAST_RANGE[0],
+        max(_LEAST_RANGE[1], 1.5 * delta_chi2[np.isfinite(delta_chi2)].max(initial=0)),
+        _POINTS,
+    )
     curves = (delta_chi2[:, :_MOST_CURVES, None] <= levels).mean(0)
     gaussian, shown = erf(np.sqrt(levels / 2)), dict(islice(summary.observables.items(), _MOST_CURVES))
     table = Table(["delta_chi2", "gaussian", *shown], np.vstack([levels, gaussian, curves]).T.tolist())

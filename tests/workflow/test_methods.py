@@ -5,6 +5,7 @@ predictions of three data sets, two of which share errors. NumPy gives its close
 """
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,13 @@ from scipy.special import erf
 from support import SMALL, cli, model_of, options, states, summary
 
 import pdfscan
+from pdfscan.analysis import coverage
 from pdfscan.analysis.experiments import Experiments
 from pdfscan.analysis.surface import Surface
+from pdfscan.config import load_config
+from pdfscan.config.build.closure import check_closure, truth_in_words
+from pdfscan.config.stages.sampling import Closure
+from pdfscan.errors import InputError
 from pdfscan.likelihood.covariance import shared_columns, t0_errors
 from pdfscan.pdfsets.lhapdf_read import read_set
 from pdfscan.tensors import indices, tensor
@@ -129,6 +135,52 @@ def test_closure_measures_the_coverage_and_the_tolerance_that_flawed_data_need(l
     )
 
 
+def test_the_prior_of_a_theory_parameter_scatters_around_its_true_value(linear):
+    """Left at its own centre, the prior would pull the fits three standard deviations off the truth."""
+    arguments, run, *_ = linear
+    form = yaml.safe_load(arguments[0].read_text())["parametrisation"]
+    form["fixed"]["p"] = 3 * PRIOR
+    cli("closure", *arguments, *options({"closure": {"truth": form, "experiments": 40}}))
+    found = summary(run, "closure")
+    assert found["observables"]["p"]["truth"] == 3 * PRIOR and abs(found["observables"]["p"]["bias"]) < 0.6
+    assert found["truth_chi2"] != found["fit_chi2"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "parameter", "refusal"),
+    [
+        ("chebyshev", "uv_a2", "'own' belongs to the fit's own form"),
+        ({"degrees": {"sea": 7}}, "uv_a2", "no value for another form"),
+        ("CT18NNLO", "uv_a2", "no value for a PDF set"),
+        ({"strange_asymmetry": True}, "uv_a2", None),
+        ("chebyshev", "shift", None),
+        ("CT18NNLO", "shift", None),
+    ],
+)
+def test_a_parameter_has_a_truth_only_where_it_means_the_same(truth, parameter, refusal):
+    settings = {
+        "closure": {"truth": truth},
+        "theory_parameters.shift": {"datasets": {PROTON: {"linear": "1"}}},
+        "observables": {"own": {"parameter": parameter}, "twice": {"expression": "2 * own"}},
+        "lm_scan.observables": ["twice"],
+    }
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        check_closure(load_config(SMALL, settings))
+
+
+def test_the_truth_is_named_with_all_that_sets_it_apart():
+    truth = {"degrees": {"sea": 7}, "strange_asymmetry": True, "fixed": dict.fromkeys("abcd", 1.0)}
+    assert truth_in_words(Closure(truth=truth)).endswith(
+        "ct18 (degrees.sea: 7, strange_asymmetry: true, fixed: 4 entries)"
+    )
+
+
+def test_a_truth_that_no_fit_reaches_counts_as_missed_and_is_named():
+    found = coverage.tested("s / sbar", 1.5, np.arange(10.0), np.array([0.5] * 2 + [np.inf] * 8), 68)
+    assert (found.coverage_at_one, found.unreached) == (0.2, 8) and np.isnan(found.needed_delta_chi2)
+    assert "observables.ratio: in 8 of 10" in coverage.unreached_warnings({"ratio": found}, 10)[0]
+
+
 @pytest.mark.parametrize(
     ("stage", "own"),
     [
@@ -202,6 +254,7 @@ def test_the_truth_may_be_another_form_or_a_set(run_copy):
         )
         found = summary(run_copy, "closure")
         assert found["observables"]["up"]["truth"] == pytest.approx(up, rel=1e-3) != fit.values("up")[0]
+        assert found["fit_chi2"] < found["truth_chi2"] + 1 < found["fit_chi2"] + 150
         assert found["coverage"]["up"] == 1 and abs(found["observables"]["up"]["bias"]) < 0.6
 
 

@@ -119,6 +119,8 @@ class Tested(Result):
     needed_range: list[Number]
     #: The mean of fit - truth, in units of the spread of the fits.
     bias: Number
+    #: The experiments in which no fit reached the truth. They count as intervals that miss it.
+    unreached: int
 
 
 class ClosureSummary(Remarked):
@@ -129,10 +131,13 @@ class ClosureSummary(Remarked):
     #: What the experiments were drawn around, and what is wrong with them, in words.
     truth: str
     flaws: list[str]
+    #: The chi2 of the real data for the truth and for the fit, both with the fit's covariance and without priors.
+    truth_chi2: Number
+    fit_chi2: Number
     tolerance: str
     #: The confidence level in per cent that the tolerance claims.
     confidence: float
-    #: Those whose fits all converged, and the others, which are left out.
+    #: Those whose best fit converged, and the others, which are left out.
     experiments: int
     not_converged: int
     #: Those whose best fit lies in another valley of chi2 than that of the real data.
@@ -154,6 +159,7 @@ class ClosureSummary(Remarked):
     def remarks(self) -> list[str]:
         return [
             f"{self.experiments} pseudo-experiments around {self.truth}, at {self.tolerance}",
+            f"on the real data the truth has chi2 = {self.truth_chi2:.1f}, and the fit {self.fit_chi2:.1f}",
             *self.flaws,
             f"their mean chi2 is {self.mean_chi2:.1f} for {self.points} points",
         ]

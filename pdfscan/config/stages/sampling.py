@@ -73,7 +73,10 @@ def _spelt_out(value: Any) -> Any:
 def _kind(value: Any) -> str:
     if isinstance(value, str):
         return "<self>"
-    is_form = "form" in value if isinstance(value, dict) else isinstance(value, Parametrisation)
+    if isinstance(value, dict):
+        is_form = "form" in value or not {"set", "member"} & set(value)
+    else:
+        is_form = isinstance(value, Parametrisation)
     return "<form>" if is_form else "<set>"
 
 
@@ -102,7 +105,7 @@ class Closure(Method):
     """The number of pseudo-experiments."""
     truth: Truth = "self"
     """What they scatter around: `self` for this fit; another `parametrisation`, such as {form: chebyshev}, which
-    is first fitted to the same data; or an LHAPDF set."""
+    inherits nothing from the fit's own and is first fitted to the same data; or an LHAPDF set."""
     error_factor: Factor = 1.0
     """The true errors of all data are this many times the stated ones."""
     datasets: dict[Name, Flaw] = {}

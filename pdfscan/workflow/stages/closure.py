@@ -5,13 +5,20 @@ from functools import cache
 
 import numpy as np
 
-from pdfscan.analysis.coverage import tested
+from pdfscan.analysis.coverage import tested, unreached_warnings
 from pdfscan.analysis.experiments import Experiments
 from pdfscan.analysis.results.sampling import ClosureSummary
 from pdfscan.analysis.scans import scannable
 from pdfscan.config.build.analyses import Analyses
 from pdfscan.config.build.approximations import approximations
-from pdfscan.config.build.closure import build_experiments, build_truth, flaws_in_words, truth_in_words
+from pdfscan.config.build.closure import (
+    Truth,
+    build_experiments,
+    build_truth,
+    data_chi2,
+    flaws_in_words,
+    truth_in_words,
+)
 from pdfscan.config.stages.sampling import Closure
 from pdfscan.errors import InputError
 from pdfscan.report.tables_out import write_csv
@@ -42,30 +49,37 @@ def run(job: Job) -> ClosureSummary:
     observables = scannable(surface, quantities)
 
     @cache
-    def experiments() -> tuple[Experiments, np.ndarray]:
+    def experiments() -> tuple[Experiments, Truth]:
         truth = build_truth(config, settings, surface, analyses.formulas, names)
-        return build_experiments(settings, surface, truth), truth.observables
+        return build_experiments(settings, surface, truth), truth
 
     def unit(seed: Sequence[int], count: int) -> Arrays:
         """A unit brings the truth along, so that gathering need not fit it again."""
         own, truth = experiments()
-        return own.tested(seed, count, observables, truth, tolerance) | {"truth": truth[None]}
+        of_truth = {
+            "truth": truth.observables[None],
+            "truth_chi2": np.array([data_chi2(surface, truth.predictions)]),
+        }
+        return own.tested(seed, count, observables, truth.observables, tolerance) | of_truth
 
     found = sampled.experiments_in_units(job, "closure", settings.experiments, unit)
-    truth, kept = found.pop("truth")[0], found.pop("converged") & np.isfinite(found["delta_chi2"]).all(1)
+    truth, truth_chi2, kept = found.pop("truth")[0], found.pop("truth_chi2")[0], found.pop("converged")
     failure, warnings = sampled.lost_fits(kept, "pseudo-experiments")
     found = {key: values[kept] for key, values in found.items()}
     save_arrays(job.folder / "experiments.npz", found)
     write_csv(job.folder / "experiments.csv", _table(names, np.flatnonzero(kept), found))
+    results = {
+        one.name: tested(one.label, true, fitted, rise, tolerance.confidence)
+        for one, true, fitted, rise in zip(
+            quantities, truth.tolist(), found["fitted"].T, found["delta_chi2"].T
+        )
+    }
     return ClosureSummary(
         coverage=dict(zip(names, (found["measure"] <= tolerance.delta_chi2).mean(0).tolist())),
-        observables={
-            one.name: tested(one.label, true, fitted, rise, tolerance.confidence)
-            for one, true, fitted, rise in zip(
-                quantities, truth.tolist(), found["fitted"].T, found["delta_chi2"].T
-            )
-        },
+        observables=results,
         truth=truth_in_words(settings),
+        truth_chi2=float(truth_chi2),
+        fit_chi2=data_chi2(surface, surface.model.predictions(surface.best[None])[0]),
         flaws=flaws_in_words(settings),
         tolerance=str(tolerance),
         confidence=tolerance.confidence,
@@ -75,6 +89,6 @@ def run(job: Job) -> ClosureSummary:
         mean_chi2=float(found["chi2"].mean()),
         points=int(surface.final.points(None).sum()),
         failure=failure,
-        warnings=warnings + tolerance.warnings,
+        warnings=warnings + unreached_warnings(results, int(kept.sum())) + tolerance.warnings,
         approximations=approximations(config, observables=True),
     )

@@ -7,6 +7,7 @@ from pdfscan.analysis.fit_quality import describe_fit
 from pdfscan.analysis.results.training import SampleSummary
 from pdfscan.analysis.surface import Surface
 from pdfscan.config.build.approximations import approximations
+from pdfscan.config.build.closure import check_closure
 from pdfscan.config.build.formulas import check_fittable
 from pdfscan.config.build.model import build_model, fit_model, model_without_data
 from pdfscan.config.build.plausibility import fit_warnings
@@ -24,6 +25,7 @@ from pdfscan.workflow.stored_training import save_training_points
 def run(job: Job) -> SampleSummary:
     config, settings, folder = job.config, job.config.sample, job.folder
     check_fittable(config)
+    check_closure(config)
     model = build_model(config) if config.has_theory else model_without_data(config)
     arrays = {"names": np.array(model.form.parameters.names)}
     surface = best_fit = warnings = None
