@@ -130,7 +130,7 @@ def test_the_written_hessian_set_gives_the_scans_hessian_interval(default_run):
     expected = [gluon[0] + sign * np.linalg.norm(np.maximum(sign * shifts, 0).max(1)) for sign in (-1, 1)]
     assert list(scan["hessian"].values()) == pytest.approx(expected, rel=1e-4)
     assert pdf_set.groups[0][0].xf[:, :, 0].min() >= 0
-    assert len(summary(default_run, "meta-combine")["inputs"]) == 3
+    assert {one["name"] for one in summary(default_run, "meta-combine")["inputs"]} == {"self", "explored"}
 
 
 def test_replicas_around_ct18(tmp_path):

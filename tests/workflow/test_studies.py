@@ -122,7 +122,7 @@ def test_impact_compares_two_runs(small_run, tmp_path):
         2 * (base - new) / (base + new)
     )
     assert len(result["bands"]) == 1 and result["ratio_map"]["reduction_factor"][3][1] > 0.2
-    assert (tmp_path / "new/impact/base/impact.html").read_text().count("<img") == 3
+    assert (tmp_path / "new/impact/base/impact.html").read_text().count("<img") == 5
 
 
 def test_the_papers_networks_have_its_sizes_and_its_accuracy(tmp_path):
