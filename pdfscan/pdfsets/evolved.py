@@ -22,6 +22,7 @@ from torch import Tensor
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
 from pdfscan.parametrisations.protocol import Parametrisation
+from pdfscan.pdfsets.member_qcd import QCD_KEYS, spanning_members
 from pdfscan.pdfsets.pdfset import PdfSet, Subgrid
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.evolution import Evolution, Qcd, from_log_log, log_log
@@ -44,10 +45,9 @@ _TOP_MASS = 173.0
 #: Fitted values of alpha_s and the masses are written with this many decimals.
 _QCD_DIGITS = 8
 #: The keys of a published set's metadata that still hold for sums of its members.
-_PHYSICS = re.compile(
-    r"AlphaS_\w+|OrderQCD|FlavorScheme|NumFlavors|Interpolator|Extrapolator"
-    r"|MZ|(M|Threshold)(Up|Down|Strange|Charm|Bottom|Top)"
-)
+_PHYSICS = re.compile(rf"{QCD_KEYS.pattern}|OrderQCD|FlavorScheme|NumFlavors|Interpolator|Extrapolator")
+#: The scale in GeV at which the members' couplings are compared.
+_COUPLING_SCALE = 91.0
 
 
 def _q_knots(low: float, high: float, count: int) -> np.ndarray:
@@ -170,9 +170,8 @@ def tabulate(
         case SetBasis(pdf_set=published):
             mixed = published.mixed(array(form.at(Dual(parameters)).grid.value))
             info = {key: value for key, value in mixed.info.items() if _PHYSICS.fullmatch(key)}
-            return PdfSet(
-                "", mixed.groups, "hessian", 90.0, info | {"Particle": flavours.HADRON_PIDS[hadron]}
-            )
+            info["Particle"] = flavours.HADRON_PIDS[hadron]
+            return PdfSet("", mixed.groups, "hessian", 90.0, info, member_info=mixed.member_info)
         case VariedEvolution():
             return _with_own_qcd(form, parameters, evolution, knots, hadron)
     info = _metadata(evolution.qcd, hadron) | knots.coupling(evolution.alpha_s(knots.inside))
@@ -229,13 +228,35 @@ class SetBasis:
     """The PDFs at every scale as a weighted sum of a set's members, with the set's own alpha_s.
 
     This is a ``PdfBasis``, like the evolution, but its input is one weight for each member. ``key`` identifies
-    the set's content, for the cache of FK tables.
+    the set's content, for the cache of FK tables. alpha_s and the masses are the central member's; ``qcd_nodes``
+    provides for members that have their own.
     """
 
     def __init__(self, pdf_set: PdfSet, qcd: Qcd, key: object) -> None:
         self.pdf_set, self.key = pdf_set, [key, qcd.mc, qcd.mb]
         low, high = pdf_set.q_range
         self.qcd = replace(qcd, q_min=low, q0=float(np.clip(qcd.q0, low, high)))
+
+    @cached_property
+    def qcd_nodes(self) -> tuple[list["SetBasis"], np.ndarray]:
+        """The same PDFs with a few members' alpha_s and masses, and weights (member, node) that give each member's.
+
+        The first node is this basis. It is the only one if all members have the same settings.
+        """
+        if not self.pdf_set.member_info:
+            return [self], np.ones((len(self.pdf_set), 1))
+        sets = [self.pdf_set, *map(self.pdf_set.with_qcd_of, range(len(self.pdf_set)))]
+        scale, masses = np.array([_COUPLING_SCALE]), ("MCharm", "MBottom")
+        values = np.array(
+            [[*one.alpha_s(scale), *(one.info.get(key) or 1.0 for key in masses)] for one in sets]
+        )
+        ratios = values[1:] / values[0]
+        members, weights = spanning_members(ratios - 1)
+        nodes = [self]
+        for member in members:
+            mc, mb = (ratios[member, 1:] * [self.qcd.mc, self.qcd.mb]).tolist()
+            nodes.append(SetBasis(sets[1 + member], replace(self.qcd, mc=mc, mb=mb), [self.key, member]))
+        return nodes, weights
 
     def check_range(self, q: np.ndarray) -> None:
         self.pdf_set.check_q(q)

@@ -20,6 +20,7 @@ import numpy as np
 from pdfscan.confidence import ONE_SIGMA
 from pdfscan.errors import InputError, naming
 from pdfscan.pdfsets.interpolation import INTERPOLATORS, between_thresholds
+from pdfscan.pdfsets.member_qcd import own_qcd
 from pdfscan.pdfsets.pdfset import PdfSet, Subgrid
 from pdfscan.qcd.flavours import PIDS
 from pdfscan.textfiles import parse_yaml
@@ -30,6 +31,8 @@ MAX_SET_BYTES = 2_500_000_000
 #: skipped.
 _WANTED = re.compile(r"[^.].*(\.info|_(\d{4,})\.dat)")
 _SEPARATOR = re.compile(r"\n[ \t]*---[ \t\r]*(?=\n|\Z)")
+#: An ``ErrorType`` whose parameter variations are all pairs of members that add in quadrature.
+_PAIRS = re.compile(r"\w+((\+\w+)+)")
 #: The keys of the metadata that must be numbers, and lists of numbers.
 _NUMBERS = (
     "NumMembers",
@@ -204,11 +207,18 @@ def _errors(info: dict[str, Any], total: int, members: int | None) -> tuple[str,
     return kind, confidence, count
 
 
-def read_set(path: Path, only: int | None = None, members: int | None = None, **stated: Any) -> PdfSet:
+def read_set(
+    path: Path,
+    only: int | None = None,
+    members: int | None = None,
+    with_variations: bool = False,
+    **stated: Any,
+) -> PdfSet:
     """Read the set at ``path``: by default its central and error members, without variations such as ``+as``.
 
-    ``members`` reads the first so many, and ``only`` the single member of that number. Keywords such as
-    ``ErrorType="replicas"`` override the metadata, unless they are None.
+    ``members`` reads the first so many, and ``only`` the single member of that number. ``with_variations`` reads
+    the variations too, if each is a plain pair of members. Keywords such as ``ErrorType="replicas"`` override the
+    metadata, unless they are None.
     """
     with naming(path):
         contents = _contents(path, only)
@@ -220,10 +230,14 @@ def read_set(path: Path, only: int | None = None, members: int | None = None, **
         info |= {key: value for key, value in stated.items() if value is not None}
         total = int(info.get("NumMembers", len(contents) - len(infos)))
         error_type, confidence, count = _errors(info, total, members if only is None else 1)
+        pairs = _PAIRS.fullmatch(str(info.get("ErrorType", "")).lower().replace(" ", ""))
+        if with_variations and pairs and only is None and members is None:
+            error_type, count = error_type + pairs[1], total
         found = []
         for member in range(count) if only is None else [only]:
             if (file := f"{name}_{member:04d}.dat") not in contents:
                 raise InputError(f"the member file {file} is missing")
             with naming(file):
                 found.append(_member(contents.pop(file), info))
-        return PdfSet(name, _grouped([grids for _, grids in found]), error_type, confidence, found[0][0])
+        own, grids = zip(*found)
+        return PdfSet(name, _grouped(list(grids)), error_type, confidence, own[0], member_info=own_qcd(own))

@@ -6,6 +6,9 @@ Member 0 of a set is the central one. What the others are depends on the set's `
     symmhessian   each member is one end of an eigenvector, and the other end is its mirror image
     replicas      each member is a Monte Carlo replica
 
+Each further word, as in ``hessian+as``, stands for two last members that vary a parameter such as alpha_s. They
+count as one more eigenvector. A set has them only if it was read ``with_variations``.
+
 An axis of flavours runs over the eleven partons of ``qcd/flavours.py``, from bbar through the gluon to b. Any
 further partons of a set, such as the photon and the top quark, are called ``others`` and follow those.
 """
@@ -21,6 +24,7 @@ from pdfscan.confidence import exact_sigmas
 from pdfscan.errors import InputError, naming
 from pdfscan.pdfsets.coupling import Coupling
 from pdfscan.pdfsets.interpolation import INTERPOLATORS, knot_weights, owner
+from pdfscan.pdfsets.member_qcd import mixed_qcd
 from pdfscan.qcd import flavours, xgrid
 
 #: Files round their knots, so a point counts as inside a set's range if it is outside by less than this
@@ -95,8 +99,8 @@ class PdfSet:
     with the same knots, which is usually the whole set, and that entry lists their subgrids in ascending Q.
 
     ``confidence`` is the confidence level of the error members in per cent, taken literally. ``conjugated``
-    says that this is the charge conjugate of what the files hold. A set that is to be written may have
-    ``member_info``: for each member, the metadata in which it differs from the set, such as its own alpha_s.
+    says that this is the charge conjugate of what the files hold. If the members differ in alpha_s or
+    the quark masses, ``member_info`` has each one's metadata on those, and ``info`` has those of the central member.
     """
 
     name: str
@@ -149,16 +153,22 @@ class PdfSet:
     def mixed(self, weights: np.ndarray) -> "PdfSet":
         """The set whose members are sums of these, with ``weights`` (new member, member), on member 0's knots.
 
-        Any ``ForcePositive`` is applied to the members before they are summed, and not to the sums.
+        Any ``ForcePositive`` is applied to the members before they are summed, and not to the sums. Members with
+        their own alpha_s and masses pass them on with the same weights.
         """
         grids, others = [], self.others
         for grid in self.groups[0]:
             inside = np.minimum(grid.q, grid.q[-1] * (1 - _BELOW_THRESHOLD))
             xf = np.tensordot(weights, self.xf(grid.x, inside, others), 1)
             grids.append(Subgrid(grid.x, grid.q, xf, others, grid.interpolator))
-        return replace(
-            self, groups=[grids], info={k: v for k, v in self.info.items() if k != "ForcePositive"}
-        )
+        with naming(self.name):
+            own = mixed_qcd(self.member_info, weights) if self.member_info else []
+        info = {key: value for key, value in self.info.items() if key != "ForcePositive"}
+        return replace(self, groups=[grids], info=info | own[0] if own else info, member_info=own)
+
+    def with_qcd_of(self, member: int) -> "PdfSet":
+        """The same PDFs, all with the alpha_s and the masses of one ``member``."""
+        return replace(self, info=self.info | self.member_info[member], member_info=())
 
     @property
     def q_range(self) -> tuple[float, float]:
@@ -230,7 +240,7 @@ class PdfSet:
         return Coupling(self.info)
 
     def alpha_s(self, q: np.ndarray) -> np.ndarray:
-        """The set's coupling at the scales ``q``. The metadata of the first member serve for all."""
+        """The central member's coupling at the scales ``q``."""
         with naming(self.name):
             return self._coupling(q)
 
@@ -246,6 +256,16 @@ class PdfSet:
         return "antibaryon" if up < 0 else "proton" if up > _PROTON_RATIO * down else "nucleus or neutron"
 
 
+def split_variations(values: np.ndarray, error_type: str) -> tuple[np.ndarray, str, np.ndarray]:
+    """The ``values`` (member, ...) without the members that vary a parameter, and the kind of those that are left.
+
+    The third result has the central member and those pairs, which make a Hessian set of their own.
+    """
+    kind, *varied = error_type.split("+")
+    count = len(values) - 2 * len(varied)
+    return values[:count], kind, np.concatenate([values[:1], values[count:]])
+
+
 def uncertainty(values: np.ndarray, error_type: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The central value of a quantity, and its errors down and up, from its ``values`` (member, ...) on a set.
 
@@ -253,6 +273,11 @@ def uncertainty(values: np.ndarray, error_type: str) -> tuple[np.ndarray, np.nda
     of arXiv:2201.06586: up^2 = sum_k max(X_k+ - X_0, X_k- - X_0, 0)^2, and likewise down. Replicas give their
     mean and standard deviation.
     """
+    if "+" in error_type:
+        own, kind, pairs = split_variations(values, error_type)
+        central, *errors = uncertainty(own, kind)
+        down, up = np.hypot(errors, uncertainty(pairs, "hessian")[1:])
+        return central, down, up
     shifts = values[1:] - values[0]
     if error_type == "hessian":
         pairs = shifts.reshape(len(shifts) // 2, 2, *values.shape[1:])
@@ -272,6 +297,9 @@ def gradients(values: np.ndarray, error_type: str) -> np.ndarray:
     between the two ends of each eigenvector. For N replicas, it is the deviation from their mean over sqrt(N -
     1).
     """
+    if "+" in error_type:
+        own, kind, pairs = split_variations(values, error_type)
+        return np.concatenate([gradients(own, kind), gradients(pairs, "hessian")])
     if error_type == "hessian":
         return (values[1::2] - values[2::2]) / 2
     if error_type == "symmhessian":

@@ -9,6 +9,7 @@ set was fitted to are not at hand, and a Gaussian prior on each z_k stands in fo
 this form is called *profiling*.
 
 f is a weighted sum of members. FK tables are folded with the set's own grid (``SetBasis``), and act on those weights.
+If the members have their own alpha_s or quark masses, those follow z by the same formula.
 """
 
 from collections.abc import Sequence
@@ -18,13 +19,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.confidence import ONE_SIGMA
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
 from pdfscan.parametrisations.parameters import Affine, Parameters
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.pdfsets.evolved import Mixture
-from pdfscan.pdfsets.pdfset import PdfSet, gradients
+from pdfscan.pdfsets.pdfset import PdfSet, gradients, split_variations
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.tensors import array, eye, tensor
 
@@ -37,13 +37,8 @@ _X_RANGE, _X_POINTS, _SCALES = (1e-5, 0.8), 40, (2.0, 100.0)
 _ROUNDING = 1e-7
 
 
-def with_directions(pdf_set: PdfSet) -> PdfSet:
-    """``pdf_set`` if it has error directions. Replicas are turned into their principal directions around member 0.
-
-    Those have the replicas' covariance exactly, unless there are more than ``MAX_DIRECTIONS`` of them.
-    """
-    if pdf_set.error_type != "replicas":
-        return pdf_set
+def _principal_directions(pdf_set: PdfSet, most: int) -> np.ndarray:
+    """The steps (direction, member) of one standard deviation along the leading principal components of replicas."""
     x = xgrid.spaced(max(_X_RANGE[0], pdf_set.x_min), min(_X_RANGE[1], pdf_set.x_max), _X_POINTS)
     values = pdf_set.xf(np.maximum(x, pdf_set.x_min), np.clip(_SCALES, *pdf_set.q_range)).reshape(
         len(pdf_set), -1
@@ -52,12 +47,28 @@ def with_directions(pdf_set: PdfSet) -> PdfSet:
     spread = np.linalg.norm(deviations, axis=0)
     varies = spread > _ROUNDING * np.abs(values[0])
     combinations, sizes, _ = np.linalg.svd(deviations[:, varies] / spread[varies], full_matrices=False)
-    combinations = combinations[:, sizes > _ROUNDING * sizes[:1]][:, :MAX_DIRECTIONS].T
+    combinations = combinations[:, sizes > _ROUNDING * sizes[:1]][:, :most].T
     # The sign of a direction is arbitrary. It is fixed, since cached tables must mean the same on every machine.
     combinations *= np.sign(combinations @ np.log1p(np.arange(len(deviations))))[:, None]
-    identity = np.eye(len(pdf_set))
-    weights = np.vstack([identity[0], identity[0] + combinations @ gradients(identity, "replicas")])
-    return replace(pdf_set.mixed(weights), error_type="symmhessian", confidence=ONE_SIGMA)
+    return np.asarray(combinations @ gradients(np.eye(len(pdf_set)), "replicas"))
+
+
+def with_directions(pdf_set: PdfSet) -> PdfSet:
+    """``pdf_set`` as a plain Hessian set. Replicas are turned into their principal directions around member 0.
+
+    Those have the replicas' covariance exactly, unless there are more than ``MAX_DIRECTIONS`` of them. Each pair of
+    members that varies a parameter, such as ``+as``, becomes one more direction, symmetric if the others are.
+    """
+    own, kind, pairs = split_variations(np.eye(len(pdf_set)), pdf_set.error_type)
+    if kind == "hessian" or pdf_set.error_type == "symmhessian":
+        return replace(pdf_set, error_type=kind)
+    varied = gradients(pairs, "hessian")
+    if kind == "replicas":
+        steps = _principal_directions(pdf_set.members(0, len(own)), MAX_DIRECTIONS - len(varied)) @ own
+    else:
+        steps = gradients(own, kind)
+    weights = own[0] + np.vstack([np.zeros(len(pdf_set)), steps, varied])
+    return replace(pdf_set.mixed(weights), error_type="symmhessian")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 Applied as they are, the tables W_m of four terms would cost four times one table. But the higher terms are small
 corrections, for which a few directions of the PDFs are enough. So each term is compressed to the absolute accuracy
 that ``fk_tables.py`` keeps for a single table.
+
+``table_of_members`` serves a published set whose members have their own alpha_s and masses. There the dependence goes
+into a plain table, since each input is a member and so has one value of each.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,10 +14,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.qcd.variation import VariedEvolution
-from pdfscan.tensors import indices
-from pdfscan.theory.fk_tables import COMPRESSION, Bilinear, FkTable, Linear
+from pdfscan.tensors import eye, indices, tensor, zeros
+from pdfscan.theory.fk_tables import COMPRESSION, Bilinear, FkTable, Linear, Piece
 
 #: A row's error is measured against its typical value, but against no less than this share of its norm, since its
 #: terms may cancel.
@@ -121,3 +125,33 @@ def table_over(basis: PdfBasis, make: Callable[[PdfBasis], FkTable]) -> FkTable:
         for same in zip(*(table.pieces for table in tables))
     ]
     return FkTable(list(pieces), min(table.x_min for table in tables))
+
+
+def _of_members(pieces: Sequence[Piece], weights: Tensor) -> Piece:
+    """One piece from those at the nodes. ``weights`` (member, node) interpolate to each member's settings."""
+    total = zeros()
+    for piece, own in zip(pieces, weights.T):
+        if isinstance(piece, Linear):
+            total = total + piece.weights * own
+        else:
+            total = total + torch.tensordot(own[:, None] * piece.left, piece.core, 1) @ piece.right.T
+    return (
+        Linear(total)
+        if isinstance(pieces[0], Linear)
+        else Bilinear(eye(len(weights)), total, eye(len(weights)))
+    )
+
+
+def table_of_members(basis: SetBasis, make: Callable[[PdfBasis], FkTable]) -> FkTable:
+    """The table that ``make`` folds with a published set, in which each member has its own alpha_s and masses.
+
+    With a_i for those of member i, the entries are W_i(a_i) for one hadron, and W_ij(a_i) for two. So each member gets
+    its own cross section. A sum of members with the weights w, which add up to 1, gets that at sum_i w_i a_i, to first
+    order in the differences between members.
+    """
+    nodes, weights = basis.qcd_nodes
+    tables = [make(node) for node in nodes]
+    if len(tables) == 1:
+        return tables[0]
+    pieces = [_of_members(same, tensor(weights)) for same in zip(*(table.pieces for table in tables))]
+    return FkTable(pieces, min(table.x_min for table in tables))

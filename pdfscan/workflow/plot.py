@@ -66,7 +66,7 @@ def _open(name: str) -> tuple[str, PdfSet]:
         raise InputError(
             f"no PDF set or run '{name}' was found; 'pdfscan download CONFIG --pdf NAME' fetches sets"
         )
-    pdf_set = load_set(entry)
+    pdf_set = load_set(entry, with_variations=True)
     return place.resolve().name if is_run(place) else pdf_set.name, pdf_set
 
 

@@ -74,7 +74,10 @@ def _evolution(config: Config) -> list[str]:
 
 
 def own_grid_line(name: str) -> str:
-    return f"PDFs, alpha_s and masses: those of {name}, from its own grid, with at most five flavours and no photon"
+    return (
+        f"PDFs, alpha_s, mc and mb: those of each member of {name}, from its own grid, with at most five flavours and "
+        "no photon. The top mass, K-factors, ready-made FK tables and the masses inside grids stay as they are"
+    )
 
 
 def _profiled(config: Config) -> list[str]:

@@ -19,6 +19,7 @@ def _read(
     members: int | None,
     kind: str | None,
     confidence: float | None,
+    with_variations: bool,
 ) -> PdfSet:
     """``read_set``, with the last few sets kept in memory, since reading one is slow and a run asks repeatedly.
 
@@ -26,20 +27,28 @@ def _read(
     anew.
     """
     return read_set(
-        path, only, members, ErrorType=kind, ErrorConfLevel=confidence and exact_level(confidence)
+        path,
+        only,
+        members,
+        with_variations,
+        ErrorType=kind,
+        ErrorConfLevel=confidence and exact_level(confidence),
     )
 
 
-def load_target(entry: PdfInput, only: int | None = None) -> PdfSet:
+def load_target(entry: PdfInput, only: int | None = None, with_variations: bool = False) -> PdfSet:
     """The whole set, or only its member ``only``, for the hadron that its files describe, even an antiparticle."""
     path = locate(entry.set)
-    return _read(path, file_digest(path), only, entry.members, entry.error_type, entry.confidence)
+    return _read(
+        path, file_digest(path), only, entry.members, entry.error_type, entry.confidence, with_variations
+    )
 
 
-def load_set(entry: PdfInput, only: int | None = None) -> PdfSet:
+def load_set(entry: PdfInput, only: int | None = None, with_variations: bool = False) -> PdfSet:
     """The whole set, or only its member ``only``, to stand for the fitted hadron.
 
-    pdfscan fits a proton or a pi+, so the set of an antiproton or a pi- is charge-conjugated.
+    pdfscan fits a proton or a pi+, so the set of an antiproton or a pi- is charge-conjugated. ``with_variations`` keeps
+    members such as ``+as``, which LHAPDF counts in the set's errors.
     """
-    pdf_set = load_target(entry, only)
+    pdf_set = load_target(entry, only, with_variations)
     return pdf_set.conjugate() if pdf_set.hadron() in ANTIPARTICLES else pdf_set

@@ -225,7 +225,7 @@ def predict(given: Config, pdf: str, evolve: bool = False, scales: bool = False)
         model.evolution.qcd.require_three_flavours()
     with naming("--pdf"):
         entry, member = _named(pdf)
-        pdf_set = load_set(entry, member)
+        pdf_set = load_set(entry, member, with_variations=True)
         first, *others = _in_parts(config, pdf_set, [plain(entry, True), member], evolve, fixed)
     if (
         given.pseudodata_sets

@@ -42,7 +42,7 @@ def own_basis(config: Config, pdf_set: PdfSet, key: object) -> SetBasis:
 @lru_cache(maxsize=1)
 def _directions(entry: PdfInput, _content: str) -> PdfSet:
     """Kept in memory, since every model asks for it. ``_content`` makes an edited set count as another."""
-    return with_directions(load_set(entry))
+    return with_directions(load_set(entry, with_variations=True))
 
 
 def published_basis(config: Config) -> SetBasis:

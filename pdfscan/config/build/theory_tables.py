@@ -19,6 +19,7 @@ from pdfscan.config.references import first_present, plain
 from pdfscan.config.terms import Calculation, Combined
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd.bases import OnePdf
 from pdfscan.qcd.evolution import LOWEST_SCALE, Evolution, PdfBasis, Qcd
 from pdfscan.qcd.variation import VariedEvolution
@@ -26,7 +27,7 @@ from pdfscan.sections import ORDERS
 from pdfscan.storage import cached
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.fk_tables import FkTable
-from pdfscan.theory.interpolated import table_over
+from pdfscan.theory.interpolated import table_of_members, table_over
 from pdfscan.theory.operations import Combination, Quotient
 from pdfscan.theory.predictor import FoldedTheory, Operation
 from pdfscan.theory.process import Part, Points, Process, Theory, known_widths
@@ -270,7 +271,9 @@ class TableBuilder:
         return replace(table, x_min=float(part.points["x"][rows.keep[wider]].min()))
 
     def _varied_table(self, part: Part) -> FkTable:
-        """The table of ``part``. If alpha_s or a mass is fitted, it is interpolated between tables at a few values."""
+        """The table of ``part``. If alpha_s or a mass varies, it is interpolated between tables at a few values."""
+        if isinstance(self.basis, SetBasis):
+            return table_of_members(self.basis, lambda basis: replace(self, basis=basis)._table(part))
         if isinstance(self.basis, VariedEvolution) and self._factors != CENTRAL:
             # Missing rows cannot be interpolated. They are the same at all values, and `build` will name them.
             first = replace(self, basis=self.basis.nodes[0])._table(part)
