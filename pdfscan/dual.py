@@ -310,7 +310,7 @@ def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     Shapes: left (row, i); core (i, n, j); right (row, j) -> (row, n).
     """
     rows, (size_left, size, size_right) = len(left.value), core.shape
-    by_right = (left.value @ core.view(size_left, -1)).view(rows, size, size_right)
+    by_right = (left.value @ core.view(size_left, size * size_right)).view(rows, size, size_right)
     value = torch.bmm(right.value[:, None], by_right.mT)[:, 0]
     if left.tangent is None:
         return Dual(value)
@@ -319,7 +319,7 @@ def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     elif left is right:
         tangent = torch.bmm(2 * left.tangent, by_right.mT)
     else:
-        by_left = (right.value @ core.view(-1, size_right).T).view(rows, size_left, size)
+        by_left = (right.value @ core.view(size_left * size, size_right).T).view(rows, size_left, size)
         tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
 
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor | None]:

@@ -71,13 +71,20 @@ def load(
     run_dir: str | Path | None = None,
     settings: Settings | None = None,
     device: str = "cpu",
+    *,
+    pdf: str | Path | None = None,
 ) -> Fit:
     """Open a run, by default the one in ``runs/`` that has the configuration's name. Nothing is computed yet.
+
+    With ``pdf`` it is the run that ``profile`` has made of that set.
 
     >>> pdfscan.load("default").best_fit.points > 3000
     True
     """
-    return Fit(InRun(_pipeline(config, run_dir, settings, device)))
+    from pdfscan.workflow.profile import profiling
+
+    pipeline = _pipeline(config, run_dir, settings, device)
+    return Fit(InRun(pipeline if pdf is None else profiling(pipeline, str(pdf))))
 
 
 def run(

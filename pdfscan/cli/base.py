@@ -114,3 +114,18 @@ def with_pipeline(command: Callable[..., None]) -> Callable[..., None]:
         command(Pipeline.open(config, run_dir, settings, Machine(device, threads)), **rest)
 
     return wrapper
+
+
+def or_its_profile(command: Callable[..., None]) -> Callable[..., None]:
+    """Below ``with_pipeline``: add ``--pdf``, which hands the command the run that ``profile --pdf`` makes."""
+
+    @click.option("--pdf", metavar="SET", help="Use the profile of this published set, and not the fit.")
+    @functools.wraps(command)
+    def wrapper(pipeline: Any, pdf: str | None, **rest: Any) -> None:
+        if pdf is not None:
+            from pdfscan.workflow.profile import profiling
+
+            pipeline = profiling(pipeline, pdf)
+        command(pipeline, **rest)
+
+    return wrapper

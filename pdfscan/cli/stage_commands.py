@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pdfscan.cli.base import main, with_pipeline
+from pdfscan.cli.base import main, or_its_profile, with_pipeline
 from pdfscan.workflow.stage import LAST_STAGE, STAGES, Stage
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def _shard(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -
 
 @main.command()
 @with_pipeline
+@or_its_profile
 @click.option(
     "--until",
     type=click.Choice(list(STAGES)),
@@ -91,7 +92,7 @@ def _add_command(stage: Stage) -> None:
         "--shard", metavar="I/N", callback=_shard, help="Do only the I-th of N shares of the work."
     )
     main.command(stage.name, help=stage.purpose)(
-        with_pipeline(option(command) if stage.sharding else command)
+        with_pipeline(or_its_profile(option(command) if stage.sharding else command))
     )
 
 
@@ -101,6 +102,7 @@ for _stage in STAGES.values():
 
 @main.command()
 @with_pipeline
+@or_its_profile
 def status(pipeline: Pipeline) -> None:
     """Show which stages are current, stale, outdated, damaged or missing."""
     from pdfscan.cli import terminal
@@ -125,6 +127,7 @@ def status(pipeline: Pipeline) -> None:
 
 @main.command()
 @with_pipeline
+@or_its_profile
 @click.option("--redraw", is_flag=True, help="Draw every figure again, and not only the missing ones.")
 def report(pipeline: Pipeline, redraw: bool) -> None:
     """Write one self-contained HTML page from the saved results.
@@ -142,6 +145,7 @@ def report(pipeline: Pipeline, redraw: bool) -> None:
 
 @main.command()
 @with_pipeline
+@or_its_profile
 @click.option("--scheduler", type=click.Choice(["slurm", "htcondor"], False), required=True)
 @click.option("--dry-run", is_flag=True, help="Only write the scripts.")
 def submit(pipeline: Pipeline, scheduler: str, dry_run: bool) -> None:

@@ -25,8 +25,8 @@ from pdfscan.analysis.results.training import (
 )
 from pdfscan.results import Result
 
-#: The most rows of a table, and the most numbers on one line. Files hold the rest.
-_MOST_ROWS, _MOST_POINT_NUMBERS, _MOST_BINS = 45, 20, 6
+#: The most rows of a table, training points, bins of an observable and shifts that are shown. Files hold the rest.
+_MOST_ROWS, _MOST_POINT_NUMBERS, _MOST_BINS, _MOST_SHIFTS = 45, 20, 12, 6
 #: The data sets that `impact` names as fighting a new one.
 _MOST_TENSIONS = 5
 
@@ -59,6 +59,16 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: bool = 
 def _say_how_many_more(count: int) -> None:
     if count > _MOST_ROWS:
         _say(f"and {count - _MOST_ROWS} more")
+
+
+def _bin_labels(name: str, bins: int) -> list[tuple[int, str]]:
+    """The number and the label of each bin of an observable that is shown."""
+    return [(k, f"{name}[{k}]" if bins > 1 else name) for k in range(min(bins, _MOST_BINS))]
+
+
+def _say_bins_left_out(bins: Sequence[int], where: str) -> None:
+    if max(bins, default=0) > _MOST_BINS:
+        _say(f"only the first {_MOST_BINS} bins of an observable are shown; {where}")
 
 
 def _notes(notes: Sequence[str]) -> None:
@@ -198,13 +208,15 @@ def _prediction(result: Prediction) -> None:
         table(["data set", "chi2 with PDF errors"], rows)
     bands = (("PDF, 68% CL", result.uncertainties), ("scales", result.scale_bands))
     for name, values in islice(result.observables.items(), _MOST_ROWS):
-        first = ", ".join(f"{value:.6g}" for value in values[:_MOST_BINS])
-        errors = [
-            f" {own.upper[0] - values[0]:+.3g} {own.lower[0] - values[0]:+.3g} ({kind})"
-            for kind, band in bands
-            if band and len(values) == 1 and (own := band.observables.get(name))
-        ]
-        _say(f"{name} = {first}{', ...' * (len(values) > _MOST_BINS)}{''.join(errors)}")
+        for k, label in _bin_labels(name, len(values)):
+            errors = [
+                f" {own.upper[k] - values[k]:+.3g} {own.lower[k] - values[k]:+.3g} ({kind})"
+                for kind, band in bands
+                if band and (own := band.observables.get(name))
+            ]
+            _say(f"{label} = {values[k]:.6g}{''.join(errors)}")
+    _say_how_many_more(len(result.observables))
+    _say_bins_left_out([len(values) for values in result.observables.values()], "--out writes them all")
     _notes(result.approximations)
 
 
@@ -217,22 +229,26 @@ def _profile(result: Profile) -> None:
         for name, one in sets.items()
     ]
     table(["data set", "points", "chi2 before", "after"], rows)
-    largest = sorted(result.shifts.items(), key=lambda item: -abs(item[1].value))[:_MOST_BINS]
+    largest = sorted(result.shifts.items(), key=lambda item: -abs(item[1].value))[:_MOST_SHIFTS]
     shifts = ", ".join(f"{name} = {one.value:+.2f}" for name, one in largest)
     _say(f"the shifts of the error directions add {result.penalty:.1f}; the largest are {shifts}")
     rows = [
         [
-            name,
+            label,
             *(
                 f"{c:.5g} {high - c:+.3g} {low - c:+.3g}"
-                for c, low, high in (one.before[:, 0], one.after[:, 0])
+                for c, low, high in (one.before[:, k], one.after[:, k])
             ),
         ]
         for name, one in islice(result.observables.items(), _MOST_ROWS)
-        if one.before.shape[1] == 1
+        for k, label in _bin_labels(name, one.before.shape[1])
     ]
     if rows:
         table(["observable", "before", "after"], rows, numeric=False)
+    _say_how_many_more(len(result.observables))
+    _say_bins_left_out(
+        [one.before.shape[1] for one in result.observables.values()], "profile.csv has them all"
+    )
     _notes(cautions(result.approximations))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pdfscan.cli.base import complete_config, main, with_pipeline
+from pdfscan.cli.base import complete_config, main, or_its_profile, with_pipeline
 from pdfscan.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ _JSON = click.option(
 
 @main.command()
 @with_pipeline
+@or_its_profile
 @click.argument("what")
 @click.option("--x", type=float, help="The x of the partons in the expression.")
 @click.option("--q", type=float, help="Their scale in GeV.")

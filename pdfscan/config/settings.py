@@ -76,8 +76,8 @@ class Config(Section):
     compute_truth: ComputeTruth = ComputeTruth()
     train: Train = Train()
     validation: Validate = Validate()
-    lm_scan: LmScan = LmScan()
-    hessian: Hessian = Hessian()
+    lm_scan: LmScan = Field(LmScan(), validate_default=True)
+    hessian: Hessian = Field(Hessian(), validate_default=True)
     replicas: Replicas | None = None
     """With this section, even as {}, `run` and `submit` include the stage. Its own command needs none."""
     posterior: Posterior | None = None
@@ -110,6 +110,16 @@ class Config(Section):
         published = info.data.get("parametrisation", Parametrisation()).set is not None
         unstated = "kind" not in rule.model_fields_set
         return rule.model_copy(update={"kind": "fixed"}) if published and unstated else rule
+
+    @field_validator("lm_scan", "hessian")
+    @classmethod
+    def _exact_if_published(cls, stage: LmScan | Hessian, info: ValidationInfo) -> LmScan | Hessian:
+        """The tables of a published set are small, so by default its scans and its Hessian need no training."""
+        published = info.data.get("parametrisation", Parametrisation()).set is not None
+        outside = info.data.get("compute_truth", ComputeTruth()).external
+        if not published or outside or "likelihood" in stage.model_fields_set:
+            return stage
+        return stage.model_copy(update={"likelihood": "exact"})
 
     @property
     def qcd_ranges(self) -> dict[str, tuple[float, float]]:

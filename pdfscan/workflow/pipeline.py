@@ -228,9 +228,20 @@ class Pipeline:
                     f"{status.reason}; improve it and run '{self.command('run')}', or use 'likelihood: exact'"
                 )
             if status.state != "current":
+                self._refuse_a_profile()
                 verb = "run" if status.state == "outdated" else name
                 raise InputError(f"the {name} stage is {status}; run '{self.command(verb)}' first")
         return {name: artifact for name in stages if (artifact := statuses[name].artifact)}
+
+    def _refuse_a_profile(self) -> None:
+        """If the run is a profile and the configuration is none, a new fit would replace it. Say how to reach it."""
+        stored = self.run.current("sample")
+        form = (stored.manifest.get("settings", {}) if stored else {}).get("parametrisation", {})
+        if (entry := form.get("set")) and self.config.parametrisation.set is None:
+            raise InputError(
+                f"{self.run.folder} holds a profile of a published set; to use it, "
+                f"add '--pdf {shlex.quote(entry['set'])}' to the command"
+            )
 
     def inputs(self, stage: str) -> dict[str, Artifact]:
         """The artifacts that a stage reads."""

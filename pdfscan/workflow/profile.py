@@ -1,6 +1,7 @@
 """The command ``profile``: fit a published set's error directions to new data, and show it before and after."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,8 +28,12 @@ def profiling(pipeline: Pipeline, pdf: str | None) -> Pipeline:
     """``pipeline`` with the set ``pdf`` as its form. Its run is named after both, so the plain run stays as it is."""
     config, (name, *words) = pipeline.config, pipeline.arguments
     given = list(zip(words[::2], words[1::2]))
-    changes: dict[str, object] = {"hessian.likelihood": "exact"}
+    changes: dict[str, object] = {}
     if pdf is not None:
+        if (member := re.fullmatch(r"(.+)/\d+", pdf)) and not Path(pdf).exists():
+            raise InputError(
+                f"--pdf: a single member has no errors to profile; name the whole set, {member[1]}"
+            )
         require_files({"--pdf": PdfInput(set=pdf)}, f"{name} --pdf {pdf}")
         changes |= {
             "name": f"{config.name}_{Path(pdf).resolve().name.removesuffix('.tar.gz')}",
@@ -48,6 +53,7 @@ def profiling(pipeline: Pipeline, pdf: str | None) -> Pipeline:
 def _result(config: Config, update: "Update", stored: Mapping[str, Artifact]) -> Profile:
     from pdfscan.config.build.approximations import approximations
     from pdfscan.config.build.formulas import Formulas
+    from pdfscan.config.build.model import build_tolerance
 
     model, hessian = update.surface.model, stored["hessian"].summary
     formulas, observables = Formulas(config, model, config.all_observables), {}
@@ -62,7 +68,7 @@ def _result(config: Config, update: "Update", stored: Mapping[str, Artifact]) ->
     return Profile(
         pdf=Path(config.parametrisation.set.set).name.removesuffix(".tar.gz"),
         set=str(stored["hessian"].folder / hessian["set"]),
-        tolerance=hessian["tolerance"],
+        tolerance=str(build_tolerance(config)),
         chi2=total,
         penalty=penalty,
         datasets=datasets,
@@ -79,24 +85,26 @@ def _write_page(config: Config, update: "Update", result: Profile, folder: Path)
     import numpy as np
 
     from pdfscan.analysis.set_curves import compared, usual_values
-    from pdfscan.analysis.surface import hessian_ends
-    from pdfscan.config.build.model import build_tolerance
+    from pdfscan.confidence import exact_level
+    from pdfscan.config.build.model import written_tolerance
     from pdfscan.config.build.pulls import data_against_theory
     from pdfscan.config.build.written_sets import hessian_set
     from pdfscan.report import page, profile_plots
 
-    model, minimum, tolerance = update.surface.model, update.surface.minimum, build_tolerance(config)
+    model, minimum, tolerance = update.surface.model, update.surface.minimum, written_tolerance(config)
     assert minimum is not None
-    sets, pulls = {}, []
+    sets, pulls, confidence = {}, [], config.tolerance.confidence
     for label, members in ((result.pdf, update.before), ("profiled", update.after)):
         sets[label] = hessian_set(config, model, members, tolerance, label, "")
-        theory, lower, upper = hessian_ends(model.predictions(members))
+        theory, lower, upper = update.ends(model.predictions(members))
         found = data_against_theory(config, model, theory, minimum.t0)
-        pulls.append(found.with_band(lower, upper, tolerance.confidence))
+        pulls.append(found.with_band(lower, upper, confidence))
     write_pulls(folder, pulls[1])
     first, hadron = sets[result.pdf], model.form.hadron
     scales = np.unique(np.clip([model.evolution.qcd.q0, _HIGH_SCALE], *first.q_range)).tolist()
-    curves = [compared(sets, usual_values([first], hadron, q), hadron, first.confidence) for q in scales]
+    curves = [
+        compared(sets, usual_values([first], hadron, q), hadron, exact_level(confidence)) for q in scales
+    ]
     spectra = {name: one.spectrum() for name, one in config.observables.items()}
     figures = profile_plots.figures(result, curves, pulls[0], pulls[1], spectra)
     pictures = draw_into(folder, figures, bool(config.pseudodata_sets))
@@ -112,19 +120,21 @@ def profile(pipeline: Pipeline) -> tuple[Profile, Path]:
     """
     config, stored = pipeline.config, {}
     pipeline.require_files(["sample", "hessian", "lm-scan"])
-    for stage in ("sample", "hessian"):
+    for stage in pipeline.with_inputs(["hessian"]):
         stored[stage], _ = pipeline.execute(stage)
         require_passed(stored[stage])
     with pipeline.machine.active():
         from pdfscan.analysis.profiling import Update
-        from pdfscan.config.build.model import build_tolerance
+        from pdfscan.config.build.model import written_tolerance
         from pdfscan.tensors import tensor
         from pdfscan.workflow.stored_fit import load_surface
 
         surface = load_surface(config, {"sample": stored["sample"]})
         members = tensor(stored["hessian"].arrays("members.npz")["parameters"])
         directions = [name for name in surface.form.parameters.names if name not in config.theory_parameters]
-        update = Update.of(surface, members, build_tolerance(config), directions)
+        update = Update.of(
+            surface, members, written_tolerance(config), directions, config.tolerance.confidence
+        )
         result, folder = _result(config, update, stored), pipeline.run.folder / "profile"
         folder.mkdir(parents=True, exist_ok=True)
         save_json(folder / "profile.json", result)

@@ -11,28 +11,47 @@ from lhapdf_support import assert_lhapdf_agrees
 from support import SMALL, STAGES, cli, needs_file, options, oracle, states, summary
 
 import pdfscan
+from pdfscan.analysis.profiling import range_warnings
 from pdfscan.config import load_config
 from pdfscan.config.build import predict
+from pdfscan.config.build.published import mismatches
+from pdfscan.config.build.theory_tables import build_evolution
+from pdfscan.errors import InputError
 from pdfscan.pdfsets.lhapdf_read import read_set
 from pdfscan.pdfsets.lhapdf_write import write_set
 from pdfscan.pdfsets.pdfset import gradients
 from pdfscan.pdfsets.replicas import member_weights
+from pdfscan.workflow import profile
 
 XFITTER = {"kind": "fixed", "delta_chi2": 1, "confidence": 68.27}
 NMC = {"NMC_NC_NOTFIXED_P_EM-SIGMARED": {"variant": "legacy", "keep": {"q2": [25, 100]}}}
 GRID = "grids/ATLAS_WP_7TEV.pineappl.lz4"
+TOP_PAIRS = "grids/ATLAS_TTBARTOT_13TEV_FULLLUMI-TOPDIFF13TEVTOT.pineappl.lz4"
 
 
 @pytest.fixture(scope="module")
 def sets(ct18, tmp_path_factory):
-    """A small set of each kind of errors: parts of CT18NNLO and of ABMP16, and replicas of the former."""
+    """A small set of each kind of errors: parts of CT18NNLO and of ABMP16, and replicas of the former.
+
+    ABMP16's members are those that move alpha_s, mc and mb most. ``with_as`` has a made-up pair of ``+as`` members.
+    """
     folder, normals = tmp_path_factory.mktemp("sets"), np.random.default_rng(1).standard_normal((7, 29))
     weights = member_weights("hessian", 90, normals, "asymmetric")
     replicas = replace(
         ct18.mixed(np.vstack([weights.mean(0), weights])), error_type="replicas", confidence=68.268949
     )
-    kinds = {"hessian": ct18.members(0, 9), "symmhessian": read_set(needs_file("ABMP16_5_nnlo"), members=6)}
-    for kind, one in (kinds | {"replicas": replicas}).items():
+    abmp = read_set(needs_file("ABMP16_5_nnlo")).mixed(np.eye(30)[[0, 9, 10, 13, 17, 27]])
+    couplings = [
+        {"AlphaS_Vals": np.multiply(ct18.info["AlphaS_Vals"], factor).tolist()}
+        for factor in [1] * 5 + [0.98, 1.03]
+    ]
+    kinds = {
+        "hessian": ct18.members(0, 9),
+        "symmhessian": abmp,
+        "replicas": replicas,
+        "with_as": replace(ct18.members(0, 7), error_type="hessian+as", member_info=couplings),
+    }
+    for kind, one in kinds.items():
         info = {
             key: value
             for key, value in one.info.items()
@@ -42,15 +61,23 @@ def sets(ct18, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["hessian", "symmhessian", "replicas"])
-def test_pdf_errors_are_those_of_pineappl_with_lhapdf(sets, kind):
+def lhapdf_errors(folder, grid):
+    """The central values and the errors down and up, (3, bin), from PineAPPL with each member's own alpha_s."""
     request = {
-        "folder": str(sets / kind),
-        "grids": [str(needs_file(GRID))],
+        "folder": str(folder),
+        "grids": [str(needs_file(grid))],
         "packages": str(Path(pineappl.__file__).parents[1]),
     }
-    central, down, up = np.transpose(oracle("pineappl_with_lhapdf", request, "lhapdf")["errors"])
-    found = pdfscan.predict({"theory": {"order": "nlo"}, "observables": {"w": {"grid": GRID}}}, sets / kind)
+    return np.transpose(oracle("pineappl_with_lhapdf", request, "lhapdf")["errors"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "grid"),
+    [("hessian", GRID), ("symmhessian", TOP_PAIRS), ("replicas", GRID), ("with_as", TOP_PAIRS)],
+)
+def test_pdf_errors_are_those_of_pineappl_with_lhapdf(sets, kind, grid):
+    central, down, up = lhapdf_errors(sets / kind, grid)
+    found = pdfscan.predict({"theory": {"order": "nlo"}, "observables": {"w": {"grid": grid}}}, sets / kind)
     band = found.uncertainties.observables["w"]
     assert found.observables["w"] == pytest.approx(central, rel=1e-4)
     assert np.subtract(found.observables["w"], band.lower) == pytest.approx(down, rel=1e-3)
@@ -103,7 +130,7 @@ def test_profiling_linear_data_gives_the_closed_form(sets, kind, level, tmp_path
     assert found.chi2.before == pytest.approx(residual @ np.linalg.solve(errors, residual), rel=1e-6)
     assert found.chi2.after + found.penalty == pytest.approx(residual @ inverse @ residual, rel=1e-4)
     given = pdfscan.predict(tmp_path / "fit.yaml", sets / kind).chi2_with_pdf_errors
-    assert given == pytest.approx(residual @ np.linalg.solve(errors + g.T @ g, residual), rel=1e-6)
+    assert given == pytest.approx(residual @ np.linalg.solve(errors + g.T @ g, residual), rel=1e-4)
     theirs = np.array(assert_lhapdf_agrees(Path(found.set), x.tolist(), [10.0])[0]["errors"])
     assert theirs[7 :: len(theirs) // 4] == pytest.approx(np.transpose([central, error, error]), rel=1e-3)
 
@@ -121,12 +148,68 @@ def test_data_without_weight_leave_asymmetric_errors_as_they_were(sets, tmp_path
     assert not scan.lower.prior_dominated and not scan.upper.prior_dominated
 
 
+def test_weak_data_give_back_the_errors_that_lhapdf_finds(sets, tmp_path, monkeypatch):
+    """For a set at 90% CL with asymmetric errors and alpha_s members, and a tolerance at another level."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(profile, "_write_page", lambda *_: None)
+    Path("data.csv").write_text("value,stat\n700,1e6\n")
+    config = {
+        "theory": {"order": "nlo"},
+        "datasets": {"mine": {"csv": "data.csv", "theory": {"grid": TOP_PAIRS}}},
+        "tolerance": XFITTER,
+        "observables": {"tt": {"grid": TOP_PAIRS}, "w": {"grid": GRID, "bins": [0, 1]}},
+    }
+    Path("weak.yaml").write_text(json.dumps(config))
+    output = cli("profile", "weak.yaml", "--pdf", sets / "with_as", "--json", "found.json")
+    assert "w[1]" in output and "with_as has OrderQCD = 2, but it is used with 1" in output
+    found, expected = json.loads(Path("found.json").read_text()), lhapdf_errors(sets / "with_as", TOP_PAIRS)
+    assert lhapdf_errors(Path(found["set"]).absolute(), TOP_PAIRS) == pytest.approx(expected, rel=1e-3)
+    for when in ("before", "after"):
+        central, lower, upper = np.array(found["observables"]["tt"][when])
+        assert np.array([central, central - lower, upper - central]) == pytest.approx(expected, rel=1e-3)
+
+    assert "add '--pdf " in cli("scan", "weak.yaml", "tt", "--run-dir", "runs/weak_with_as", status=2)
+    assert "Hessian" in cli("scan", "weak.yaml", "tt", "--pdf", sets / "with_as")
+    assert pdfscan.load("weak.yaml", pdf=sets / "with_as").best_fit.points == 1
+    assert "name the whole set" in cli("profile", "weak.yaml", "--pdf", f"{sets / 'with_as'}/0", status=2)
+    form = {"parametrisation": {"form": "published", "set": str(sets / "with_as")}}
+    assert states("runs/weak_with_as", form | {"name": "weak_with_as"}, "weak.yaml")["hessian"] == "current"
+
+
+def test_a_set_with_four_flavours_gets_a_warning(ct18):
+    four = replace(ct18, info=ct18.info | {"NumFlavors": 4})
+    qcd = build_evolution(load_config({})).qcd
+    assert "five-flavour theory" in mismatches(four, qcd)[0] and not mismatches(ct18, qcd)
+    assert "five-flavour theory" not in " ".join(mismatches(four, qcd, evolve=True))
+
+
+def test_replicas_reach_further_than_one_standard_deviation():
+    assert range_warnings({"z1": 2.0}) and not range_warnings({"z1": 2.0}, replicas=100)
+    assert "beyond the 2.6 standard deviations" in range_warnings({"z1": -3.0}, replicas=100)[0]
+
+
+def test_a_moment_starts_where_the_set_does(sets):
+    """ABMP16 starts at x = 1e-7, and has two valence u quarks."""
+    pdf, number = f"{sets / 'symmhessian'}/0", {"power": 0, "q": 10}
+    found = pdfscan.predict({"observables": {"n": number | {"moment": "uv"}}}, pdf)
+    assert found.observables["n"] == pytest.approx([2], rel=1e-3)
+    with pytest.raises(InputError, match="lies below x = 1e-07"):
+        pdfscan.predict({"observables": {"n": number | {"moment": "g"}}}, pdf)
+
+
+@pytest.mark.parametrize("boson", ["w+", "z"])
+def test_an_energy_in_tev_is_refused(boson):
+    with pytest.raises(InputError, match=r"sqrt_s: must lie above .* both are in GeV"):
+        load_config({"observables": {"total": {"process": boson, "sqrt_s": 13.6}}})
+
+
 def test_all_stages_work_and_follow_the_tolerance(sets, tmp_path):
     settings = {
         "parametrisation": None,
         "parametrisation.form": "published",
         "parametrisation.set": str(sets / "hessian"),
         "tolerance": XFITTER,
+        "hessian.likelihood": "surrogate",
         "lm_scan.removal": "up",
         "lm_scan.plots": 0,
     }

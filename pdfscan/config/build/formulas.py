@@ -22,6 +22,7 @@ from pdfscan.dual import Dual
 from pdfscan.errors import InputError, naming
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.protocol import State
+from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import xgrid
 from pdfscan.qcd.evolution import PdfBasis
 from pdfscan.sections import suggestion
@@ -52,12 +53,18 @@ def _label(name: str, definition: Definition) -> str:
     return str(definition.label or definition.default_label(name))
 
 
+def _above(moment: Formula, x_min: float) -> Formula:
+    """``moment`` with its integrals starting at ``x_min``."""
+    return expressions.substitute(moment, lambda leaf: replace(cast(Density, leaf), x_min=x_min), False)
+
+
 class Formulas:
     """The formulas of the observables in ``definitions``, each built when it is first asked for.
 
     ``place`` is their key in the configuration, for error messages. Tables are folded with ``basis``, by default the
     model's evolution. ``learned`` are the surrogate's networks for observables. Moments are tested for convergence at
     small x with ``typical``, which is a state with its flavour mixing; by default, the form at its starting values.
+    They are integrated from ``x_min``, or from where the basis starts if it is a published set.
     """
 
     def __init__(
@@ -69,15 +76,17 @@ class Formulas:
         basis: PdfBasis | None = None,
         learned: Mapping[str, Callable[[State], Dual]] | None = None,
         typical: tuple[State, Tensor] | None = None,
+        x_min: float = xgrid.X_MIN,
     ) -> None:
-        self._typical = typical
+        self._typical, basis = typical, basis or model.evolution
+        self._x_min = max(x_min, xgrid.X_MIN, basis.pdf_set.x_min if isinstance(basis, SetBasis) else 0.0)
         self._model, self.definitions, self._place, self._learned = (
             model,
             definitions,
             place,
             learned or {},
         )
-        self._builder = TableBuilder(config, basis or model.evolution)
+        self._builder = TableBuilder(config, basis)
         self._found: dict[str, list[Formula]] = {}
         self._tables: dict[str, FoldedTheory] = {}
         self._open: list[str] = []
@@ -121,27 +130,23 @@ class Formulas:
         return name
 
     def _require_convergence(self, moment: Formula) -> None:
-        """Refuse a moment if the part below the x grid, which is left out, would matter.
+        """Refuse a moment if the part below the x grid or a published set's, which is left out, would matter.
 
         Let the lowest decade of the grid add ``outer`` to the integral, and the decade above it ``inner``. If the
         integrand is a power of x, the decades below the grid continue this geometric series, and add outer^2 / (inner
         - outer).
         """
-
-        def above(x_min: float) -> Formula:
-            return expressions.substitute(
-                moment, lambda leaf: replace(cast(Density, leaf), x_min=x_min), False
-            )
-
         state, mixing = self._typical or (self._model.form.at_start(), self._model.form.mixing)
-        moments = Observables([above(xgrid.X_MIN * 10**k) for k in range(3)], self._model.evolution, mixing)
+        moments = Observables(
+            [_above(moment, self._x_min * 10**k) for k in range(3)], self._model.evolution, mixing
+        )
         values = array(moments(state).value[0])
         outer, inner = np.abs(np.diff(values))
         limit = _MOMENT_TAIL * max(abs(values[0]), _SMALL_MOMENT)
         if not (outer < _NEGLIGIBLE * limit or outer**2 < limit * (inner - outer)):
             raise InputError(
                 f"the integral diverges at small x, or more than {_MOMENT_TAIL:.1%} of it lies below "
-                f"x = {xgrid.X_MIN:g}; raise 'power', or take a difference in which the sea cancels"
+                f"x = {self._x_min:g}, where the PDFs end; raise 'power', or take a difference in which the sea cancels"
             )
 
     def check(self, name: str) -> None:
@@ -176,7 +181,7 @@ class Formulas:
             one.moment, lambda name, at: self._model.density(name, at[0] if at else one.q, None, one.power)
         )
         if one.power < 1:
-            self._require_convergence(moment)
+            self._require_convergence(moment := _above(moment, self._x_min))
         return [moment]
 
     @_build.register

@@ -42,6 +42,16 @@ def build_tolerance(config: Config) -> Tolerance:
         return Tolerance(rule.kind, delta_chi2, rule.confidence)
 
 
+def written_tolerance(config: Config) -> Tolerance:
+    """That of the Hessian set's members. The update of a published set keeps that set's confidence level.
+
+    LHAPDF rescales errors in proportion, whereas asymmetric members lie on a parabola. At any other level, data without
+    effect would therefore seem to change the errors.
+    """
+    level = published_basis(config).pdf_set.confidence if config.parametrisation.set else None
+    return build_tolerance(config).at(level)
+
+
 def build_basis(config: Config) -> Evolution | SetBasis:
     """What takes the fit's PDFs to every scale: a published set's own grid, or else the evolution."""
     if config.parametrisation.set:

@@ -13,9 +13,9 @@ import numpy as np
 
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.analysis.fit_quality import bound_warnings
-from pdfscan.analysis.profiling import range_warnings
 from pdfscan.analysis.results.fit import BestFit
 from pdfscan.config import Config
+from pdfscan.config.build.published import profile_warnings
 from pdfscan.config.dataset import Dataset
 from pdfscan.data import nnpdf
 from pdfscan.data.measurement import Measurement
@@ -142,8 +142,8 @@ def fit_warnings(config: Config, model: FitModel, minimum: Minimum, fit: BestFit
     chi2 = {name: one.chi2 for name, one in fit.datasets.items()}
     theory = model.predictions(minimum.parameters[None])[0]
     shifts = {name: z for name, z in fit.parameters.items() if name not in config.theory_parameters}
-    too_far = range_warnings(shifts) if config.parametrisation.set else []
-    return data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit) + too_far
+    of_the_set = profile_warnings(config, shifts) if config.parametrisation.set else []
+    return data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit) + of_the_set
 
 
 @contextmanager

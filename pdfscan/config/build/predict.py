@@ -22,7 +22,7 @@ from pdfscan.config.build.model import (
 )
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import data_warnings
-from pdfscan.config.build.published import own_basis, require_hadron
+from pdfscan.config.build.published import mismatches, own_basis, require_hadron
 from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.config.build.scale_bands import seven_point_values
 from pdfscan.config.build.theory_tables import build_evolution
@@ -36,12 +36,10 @@ from pdfscan.pdfsets.evolved import SetBasis, SetState
 from pdfscan.pdfsets.pdfset import PdfSet, gradients, uncertainty
 from pdfscan.pdfsets.published_form import Members
 from pdfscan.qcd import flavours
-from pdfscan.qcd.evolution import Evolution, Qcd
+from pdfscan.qcd.evolution import Evolution
 from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory.observables import Observables
 
-#: Sets state alpha_s and masses to four or five digits, so a smaller difference is rounding.
-_SAME_SETTING = 5e-5
 #: A table of two hadrons grows with the square of the members that it is folded with, so a large set goes in parts.
 _MEMBERS_AT_ONCE = 160
 #: The confidence level of the PDF errors in per cent: one standard deviation.
@@ -125,7 +123,9 @@ def _of_datasets(model: FitModel, pdfs: _Pdfs, pdf_set: PdfSet) -> Values:
 
 def _of_observables(config: Config, model: FitModel, pdfs: _Pdfs, pdf_set: PdfSet) -> Values:
     """All observables, except those that only a fit has: its parameters and its networks."""
-    formulas = Formulas(config, model, config.all_observables, typical=(pdfs, pdfs.mixing))
+    formulas = Formulas(
+        config, model, config.all_observables, typical=(pdfs, pdfs.mixing), x_min=pdf_set.x_min
+    )
     bins = {name: formulas.all(name) for name, one in config.observables.items() if not one.needs_fit}
     if not bins:
         return {}
@@ -188,17 +188,6 @@ def _compared(config: Config, model: FitModel, values: Values, pdf_set: PdfSet) 
     )
 
 
-def _mismatches(pdf_set: PdfSet, qcd: Qcd, evolve: bool) -> list[str]:
-    """A warning for each setting in use that is not the one that the set was made with."""
-    ours: dict[str, float] = {"OrderQCD": qcd.loops - 1}
-    ours |= {"AlphaS_MZ": qcd.alpha_s, "MCharm": qcd.mc, "MBottom": qcd.mb} if evolve else {}
-    return [
-        f"{pdf_set.name} has {key} = {pdf_set.info[key]:g}, but it is {'evolved' if evolve else 'used'} with {value:g}"
-        for key, value in ours.items()
-        if abs(pdf_set.info.get(key, value) - value) > _SAME_SETTING
-    ]
-
-
 def _notes(
     config: Config, pdf_set: PdfSet, evolve: bool, scales: bool, fixed: Mapping[str, float]
 ) -> list[str]:
@@ -259,6 +248,6 @@ def predict(given: Config, pdf: str, evolve: bool = False, scales: bool = False)
         observables={name: own[0].tolist() for name, own in observables.items()},
         uncertainties=errors if len(pdf_set) > 1 else None,
         scale_bands=scale_bands,
-        warnings=[*_mismatches(pdf_set, first.basis.qcd, evolve), *result.warnings, *without_band],
+        warnings=[*mismatches(pdf_set, first.basis.qcd, evolve), *result.warnings, *without_band],
         approximations=_notes(config, pdf_set, evolve, scales, fixed),
     )

@@ -19,7 +19,8 @@ class Hessian(Section):
     """The stage `hessian`: it writes the fit as an LHAPDF set, with two members for each eigenvector."""
 
     likelihood: Literal["surrogate", "exact"] = "surrogate"
-    """Whether the Hessian matrix is that of the surrogate or of the exact chi2. `exact` needs no training."""
+    """Whether the Hessian matrix is that of the surrogate or of the exact chi2. `exact` needs no training,
+    and is the default for `form: published`."""
     step: Positive = 10.0
     """The second derivatives are finite differences, over steps that raise chi2 by this much."""
     alpha_s: Annotated[tuple[AlphaS, AlphaS], AfterValidator(ascending)] | None = None

@@ -129,7 +129,7 @@ class LmScan(Section):
     """The names of the observables to scan. By default, all that are a single number."""
     likelihood: Literal["surrogate", "exact"] = "surrogate"
     """`surrogate` searches on the trained surrogate, and checks the ends with the exact theory. `exact` needs
-    no training, and suits a few scans."""
+    no training, suits a few scans, and is the default for `form: published`."""
     confidence: Confidence | None = None
     """Report intervals at this confidence level in per cent, with the tolerance rescaled to it. By default it
     is `tolerance.confidence`."""

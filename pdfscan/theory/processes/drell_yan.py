@@ -86,7 +86,9 @@ class DrellYan(TwoHadronProcess):
         # The same longitudinal momentum, M sinh(y), for a pair whose transverse mass includes `mean_pt`.
         y = np.arcsinh(np.sinh(point[1]) * mass / np.hypot(mass, self.mean_pt))
         if not 0 < mass * np.exp(abs(y)) < sqrt_s:
-            raise InputError(f"point {row} (counted from 0) lies outside the phase space")
+            raise InputError(
+                f"point {row} (counted from 0) lies outside the phase space at sqrt_s = {sqrt_s:g} GeV"
+            )
         check_points(mass * np.exp(abs(y)) / sqrt_s)
         unit = {"m_y": 1, "s_tau_y": sqrt_s**3, "m3_y": mass**3}[self.quantity]
         coupling = alpha_s(np.array([mass]))[0]

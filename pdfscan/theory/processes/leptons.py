@@ -99,6 +99,9 @@ class Leptons(Process):
             raise refuse(
                 "mass", "needs a lower limit, since the photon's cross section is infinite without one"
             )
+        usual = self._lightest() if self.process == "z" else min(W_MASS, self.mass[1])
+        if self.sqrt_s <= (mass := self._stated_lightest() or usual):
+            raise refuse("sqrt_s", f"must lie above the mass of the lepton pair, {mass:g}; both are in GeV")
         return self
 
     def _stated_lightest(self) -> float:
@@ -117,6 +120,10 @@ class Leptons(Process):
         tops = [edge for edge in self.edges or [] if self.variable == "mass" and edge > 0]
         return max(self._stated_lightest(), _LIGHTEST_W * min(W_MASS, self.mass[1], *tops[:1]))
 
+    def _plain_total(self) -> Self:
+        """The boson's total cross section with the default settings, at an energy that allows it."""
+        return self.model_validate({"process": self.process, "sqrt_s": 2 * _Z_WINDOW[1]})
+
     def approximations(self, theory: Theory) -> list[str]:
         scale = "" if self.scale == 1 else f"{self.scale:g} times "
         lines = [
@@ -125,7 +132,7 @@ class Leptons(Process):
             f"electroweak LO from G_F, MW = {W_MASS:g} GeV and theory.mz"
         ]
         if self.variable is None:
-            uncut = self._cuts() == self.model_validate({"process": self.process, "sqrt_s": 1})._cuts()
+            uncut = self._cuts() == self._plain_total()._cuts()
             top = f"to {self.mass[1]:g} GeV" if self.mass[1] < self.sqrt_s else "GeV up"
             lines.append(
                 f"Total {self.process[0].upper()} cross section into one lepton flavour, for masses from "
@@ -142,7 +149,7 @@ class Leptons(Process):
         return lines
 
     def default_label(self, name: str) -> str:
-        if vars(self) == vars(self.model_validate({"process": self.process, "sqrt_s": self.sqrt_s})):
+        if vars(self) == vars(self._plain_total()) | {"sqrt_s": self.sqrt_s}:
             return f"sigma({self.process.upper()}) B [pb] at sqrt(s) = {self.sqrt_s / 1000:g} TeV"
         return name if self.variable else f"{name} [pb]"
 

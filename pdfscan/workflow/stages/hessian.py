@@ -7,7 +7,7 @@ from pdfscan.analysis.results.sets import HessianSummary
 from pdfscan.analysis.set_curves import set_curves
 from pdfscan.analysis.surface import hessian_ends
 from pdfscan.config.build.approximations import approximations
-from pdfscan.config.build.model import build_tolerance
+from pdfscan.config.build.model import written_tolerance
 from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.report.tables_out import write_csv, write_pulls
 from pdfscan.results import Table
@@ -20,7 +20,7 @@ from pdfscan.workflow.stored_fit import load_surface
 
 def run(job: Job) -> HessianSummary:
     config, folder = job.config, job.folder
-    surface, tolerance = load_surface(config, job.inputs), build_tolerance(config)
+    surface, tolerance = load_surface(config, job.inputs), written_tolerance(config)
     model, found = surface.model, surface.eigenvectors(tolerance)
     name, parameters = config.hessian.name or f"{slug(config.name)}_hessian", model.form.parameters.names
     pdf_set, variations = write_hessian_sets(config, surface, tolerance, name, folder)
