@@ -4,9 +4,10 @@ All numerical code needs float64, but PyTorch's default is float32. Changing tha
 for a user who imports pdfscan into a notebook, so tensors are made through these functions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from torch import Tensor
 #: For batches of fewer rows than this, waking a sleeping thread takes longer than its share of the work, and a
 #: single scan would be slower on two cores than on one.
 _ROWS_WORTH_THREADS = 32
+
+Result = TypeVar("Result")
 
 
 def tensor(values: Any) -> Tensor:
@@ -49,3 +52,19 @@ def threads_for(rows: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def side_by_side(work: Callable[[Tensor], Result], parts: Sequence[Tensor]) -> list[Result]:
+    """``work`` for each of ``parts``, which are rows of one batch, with a CPU thread of its own for each.
+
+    A Newton step is hundreds of small operations, and most of them cannot be shared among threads. Whole parts can.
+    """
+    threads, results = torch.get_num_threads(), []
+    if min(threads, len(parts)) > 1 and torch.get_default_device().type == "cpu":
+        # A new thread does not inherit the inference mode.
+        with threads_for(1), ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(torch.inference_mode(torch.is_inference_mode_enabled())(work), parts))
+    for rows in parts:
+        with threads_for(len(rows)):
+            results.append(work(rows))
+    return results

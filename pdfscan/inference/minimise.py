@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual, concatenate
-from pdfscan.inference.newton import RIDGE, Objective, iterate
+from pdfscan.inference.newton import RIDGE, Iteration, Objective, iterate
 from pdfscan.likelihood.total import Likelihood, Terms
-from pdfscan.tensors import eye, threads_for, zeros
+from pdfscan.tensors import eye, side_by_side, zeros
 
 #: Says which fits (row,) are not worth finishing, from their parameters (row, par), their objective (row,) and the
 #: decrease (row,) that their last step promised.
@@ -64,13 +64,18 @@ def minimise(
     parameters, damping = start.clone(), zeros(len(start))
     value, converged = damping + torch.inf, damping.bool()
     promise, stopped = value.clone(), converged.clone()
-    waiting, precisions, at_once = torch.arange(len(start)), damping + precision, _FEWEST_ROWS
+    waiting, precisions, at_once = torch.arange(len(start)), damping + precision, 0
+
+    def step(rows: Tensor) -> Iteration:
+        return iterate(objective, parameters[rows], rows, damping[rows], precisions[rows])
+
     for _ in range(iterations):
-        while len(rows := waiting[:at_once]):
-            with threads_for(len(rows)):
-                new = iterate(objective, parameters[rows], rows, damping[rows], precisions[rows])
-            parameters[rows], value[rows], damping[rows] = new.parameters, new.value, new.damping
-            converged[rows], promise[rows], waiting = new.converged, new.promise, waiting[at_once:]
+        while len(waiting):
+            # The very first part is a small one, which shows how large the others may be.
+            parts = waiting.tensor_split(-(-len(waiting) // at_once)) if at_once else [waiting[:_FEWEST_ROWS]]
+            for rows, new in zip(parts, side_by_side(step, parts)):
+                parameters[rows], value[rows], damping[rows] = new.parameters, new.value, new.damping
+                converged[rows], promise[rows], waiting = new.converged, new.promise, waiting[len(rows) :]
             at_once = min(max(_DERIVATIVES_AT_ONCE // new.derivatives, _FEWEST_ROWS), _MOST_ROWS)
         if give_up is not None:
             stopped |= give_up(parameters, value, promise)
