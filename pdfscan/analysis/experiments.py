@@ -22,7 +22,7 @@ from pdfscan.likelihood.covariance import t0_errors
 from pdfscan.likelihood.noise import NoisyResiduals, noise, normals
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import DataTerm, Likelihood, TakesValues
-from pdfscan.likelihood.xfitter_chi2 import running_errors
+from pdfscan.likelihood.xfitter_chi2 import XFitterChi2, running_errors
 from pdfscan.storage import Arrays
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.observables import Observables
@@ -140,7 +140,10 @@ class _RunningReplicas(Experiments):
             self.surface.form.at(Dual(self.surface.best[None])), None
         )
         draws = normals(seed, "residuals", count, sum(part.value.shape[1] for part in residuals))
-        return lambda data: NoisyResiduals(cast(DataTerm, data), tensor(self.inflate * draws))
+        # With the noise, chi2 is not stationary in the nuisance parameters, so their curvature enters its Hessian.
+        return lambda data: NoisyResiduals(
+            cast(XFitterChi2, data).with_exact_residuals(), tensor(self.inflate * draws)
+        )
 
 
 def _described(fits: Fits) -> Arrays:

@@ -66,6 +66,21 @@ def _of_scan(found: Scan) -> dict[str, Estimate]:
     }
 
 
+def _gaps(name: str, found: Scan, values: Mapping[str, np.ndarray]) -> Iterator[str]:
+    """Why a method has no interval, or only one end, for the observable ``name`` with these ``values`` on samples."""
+    if None in (found.hessian.lower, found.hessian.upper):
+        yield f"{name} has no Hessian interval: an eigenvector set was not found, or gives it no value"
+    for side, end in found.ends.items():
+        if end.value is None:
+            yield f"the scan of {name} found no {side} end ({end.status}), so no width is given relative to it"
+    for method, own in values.items():
+        if undefined := int((~np.isfinite(own)).sum()):
+            yield (
+                f"{name} has no value on {undefined} of the {len(own)} samples of '{method}', which therefore give "
+                "no interval; is a denominator zero, or a logarithm or root negative?"
+            )
+
+
 def tolerance_of(inflate: float) -> Tolerance:
     """The tolerance that corresponds to one standard deviation of samples with all errors times ``inflate``."""
     return Tolerance("fixed", inflate**2, ONE_SIGMA)
@@ -91,4 +106,6 @@ def compare(
         for k, one in enumerate(quantities)
     }
     warnings = [f"the scan of {name}: {one.remarks}" for name, one in compared.items() if one.remarks]
+    for k, name in enumerate(compared):
+        warnings += _gaps(name, scans[name], {method: own[:, k] for method, own in values.items()})
     return Comparison(observables=compared, tolerance=str(tolerance), warnings=warnings, approximations=[])

@@ -63,7 +63,9 @@ class XFitterBlock:
             for power in sorted({0.0, *np.concatenate(powers).tolist()})
         }
 
-    def terms(self, theory: Dual, weight: Tensor, values: Tensor | None = None) -> tuple[list[Dual], Dual]:
+    def terms(
+        self, theory: Dual, weight: Tensor, values: Tensor | None = None, steps: int = 1
+    ) -> tuple[list[Dual], Dual]:
         """The residuals of the points and of the nuisance parameters, and the logarithmic term (row, 1).
 
         ``theory`` is (row, point), and ``weight`` multiplies the terms of each point. With r = (D - T) / sqrt(v) and
@@ -72,7 +74,8 @@ class XFitterBlock:
 
         That b is computed without derivatives, as those of a matrix inverse would be costly. One Newton step in b
         follows, with derivatives. Its value is zero, but it carries the first derivatives of b. Since chi2 is
-        stationary in b, those are enough to make its first and second derivatives exact.
+        stationary in b, those are enough to make its first and second derivatives exact. The second derivatives of
+        the single residuals are exact only after two such ``steps``.
 
         ``values`` (row, point) are pseudo-data that take the place of D in D - T. The errors remain the same functions
         of T, as they would if the experiment had restated them at those values.
@@ -91,11 +94,15 @@ class XFitterBlock:
         shifts = -(residuals.value[:, None] @ design @ inverse)[:, 0]
         for own, sources in factors:
             residuals = residuals + own * (shifts @ sources.T)
-        gradients = [(residuals * own) @ sources for own, sources in factors]
-        step = (reduce(add, gradients) + shifts) @ -inverse
-        for own, sources in factors:
-            residuals = residuals + own * (step @ sources.T)
-        return [residuals, step + shifts], (growth.log() * weight).sum()
+        nuisances: Dual | Tensor = shifts
+        for _ in range(steps):
+            gradients = [(residuals * own) @ sources for own, sources in factors]
+            step = (reduce(add, gradients) + nuisances) @ -inverse
+            for own, sources in factors:
+                residuals = residuals + own * (step @ sources.T)
+            nuisances = step + nuisances
+        assert isinstance(nuisances, Dual)
+        return [residuals, nuisances], (growth.log() * weight).sum()
 
     def chi2(self, theory: Tensor, weight: Tensor, values: Tensor | None = None) -> Tensor:
         """The value (row,) of the formula, for the same arguments as ``terms``."""
@@ -122,6 +129,13 @@ class XFitterChi2:
         self._weights = tensor(np.repeat(weights, predictor.sizes, 1))
         self.points = indices(predictor.sizes) * indices(weights > 0)
         self._values: Tensor | None = None
+        self._steps = 1
+
+    def with_exact_residuals(self) -> "XFitterChi2":
+        """The same chi2, with exact second derivatives of each residual and not only of their sum of squares."""
+        other = copy(self)
+        other._steps = 2
+        return other
 
     def with_values(self, values: Tensor) -> "XFitterChi2":
         other = copy(self)
@@ -136,7 +150,10 @@ class XFitterChi2:
 
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
         return self._all.terms(
-            self._predictor.predictions(state, variant), self._weight(variant), self._data(variant)
+            self._predictor.predictions(state, variant),
+            self._weight(variant),
+            self._data(variant),
+            self._steps,
         )
 
     def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:

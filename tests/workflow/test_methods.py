@@ -24,6 +24,7 @@ from pdfscan.config import load_config
 from pdfscan.config.build.closure import check_closure, truth_in_words
 from pdfscan.config.stages.sampling import Closure
 from pdfscan.errors import InputError
+from pdfscan.inference import minimise
 from pdfscan.likelihood.covariance import shared_columns, t0_errors
 from pdfscan.pdfsets.lhapdf_read import read_set
 from pdfscan.tensors import indices, tensor
@@ -227,6 +228,9 @@ def test_lhapdf_reads_the_replicas_and_gives_the_spread_of_the_summary(run_copy)
     assert [members[0], members[1:].std(ddof=1)] == pytest.approx([expected.mean, expected.std], rel=1e-3)
     assert_lhapdf_agrees(folder, q=[1.5, 60.0])
     assert read_set(folder).error_type == "replicas"
+    root = f"sqrt(u - {np.sort(members[1:])[:2].mean():.8f})"
+    compared = pdfscan.load(SMALL, run_copy, {"replicas.count": 8}).compare(root, x=0.5, q=10)
+    assert any("has no value on 1 of the 8 samples" in line for line in compared.warnings)
     assert states(run_copy, {"replicas.count": 8, "tolerance.delta_chi2": 3})["replicas"] == "current"
     assert states(run_copy, {"replicas.count": 9})["replicas"] == "stale"
 
@@ -256,6 +260,16 @@ def test_the_truth_may_be_another_form_or_a_set(run_copy):
         assert found["observables"]["up"]["truth"] == pytest.approx(up, rel=1e-3) != fit.values("up")[0]
         assert found["fit_chi2"] < found["truth_chi2"] + 1 < found["fit_chi2"] + 150
         assert found["coverage"]["up"] == 1 and abs(found["observables"]["up"]["bias"]) < 0.6
+
+
+def test_replicas_under_xfitters_chi2_converge(small_run):
+    """With inexact second derivatives, Newton's steps overshoot for ever in the replicas 18 and 60."""
+    model = model_of(SMALL, settings={"likelihood.definition": "xfitter"})
+    surface = Surface(model, load_minimum(Pipeline.open(SMALL, small_run).run.current("sample")))
+    exact, _ = Experiments.replicas(surface, 1.0).likelihoods([1, 0], 64)
+    assert minimise.fit(
+        exact, surface.best.expand(64, -1), torch.arange(64), 1e-3, iterations=25
+    ).converged.all()
 
 
 @pytest.mark.parametrize("definition", ["experimental", "xfitter"])
