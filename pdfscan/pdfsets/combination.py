@@ -3,12 +3,15 @@
 Each input is turned into Monte Carlo replicas on a common grid in x and Q. The replicas are pooled, so that their
 spread holds both the inputs' own errors and the differences between them. The pool is then reduced to a few
 symmetric Hessian directions at 68% CL.
+
+If the inputs or their members differ in alpha_s, the coupling is pooled and reduced like one more PDF. Each member of
+the result then has the alpha_s that its PDFs belong with, which a cross section needs to get the right error.
 """
 
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +19,10 @@ from torch import Tensor
 
 from pdfscan.confidence import ONE_SIGMA
 from pdfscan.errors import InputError
-from pdfscan.pdfsets.coupling import DEFAULTS
+from pdfscan.pdfsets.coupling import DEFAULTS, Coupling
 from pdfscan.pdfsets.evolved import Knots
 from pdfscan.pdfsets.pdfset import PdfSet
-from pdfscan.pdfsets.reduction import reduce
+from pdfscan.pdfsets.reduction import Reduction, reduce
 from pdfscan.pdfsets.replicas import Sampler, Spread, target_spread
 from pdfscan.pdfsets.results import ReductionReport, WidthLost
 from pdfscan.qcd import flavours
@@ -35,6 +38,9 @@ _NARROWEST_RANGE = 1.001
 _SAME_THRESHOLD = 1.0001
 #: A PDF with a smaller standard deviation does not vary, and so has no width to lose.
 _NO_WIDTH = 1e-12
+#: The heavy quarks. The reduction attends to one of them once it loses this much more of its width than any PDF that
+#: is attended to.
+_HEAVY, _MORE_LOST = ("c", "cbar", "b", "bbar"), 0.01
 _MASSES = ("MUp", "MDown", "MStrange", "MCharm", "MBottom", "MTop")
 #: Values of alpha_s(MZ), or masses in GeV, that differ by less agree to four decimals and need no warning.
 _SAME = 5e-5
@@ -73,7 +79,6 @@ class Recipe:
 
     The ``sampler`` draws the replicas of each input. ``recentre`` moves the mean of its refits onto its central
     member. The result has at most so many ``directions``, which are chosen from the PDFs at ``scales`` in GeV.
-    Charm is among those only if it is ``fitted_charm``, since otherwise it follows from the gluon.
     """
 
     directions: int
@@ -81,7 +86,6 @@ class Recipe:
     seed: int
     scales: Sequence[float] | None = None
     recentre: bool = False
-    fitted_charm: bool = False
 
 
 def common_knots(sets: Sequence[PdfSet], x_min: float, q_min: float, q_max: float) -> Knots:
@@ -138,6 +142,11 @@ def differences(sets: Sequence[PdfSet]) -> list[str]:
             warnings.append(f"{error}, so it does not enter the result's alpha_s")
         if variations := str(one.info.get("ErrorType", "")).partition("+")[2]:
             warnings.append(f"{one.name}'s members for parameter variations (+{variations}) are left out")
+        if own := [key for key in _MASSES if len({info.get(key) for info in one.member_info}) > 1]:
+            warnings.append(
+                f"{one.name}'s members have their own {' and '.join(own)}: the PDFs keep that uncertainty, but all "
+                "members of the result state one mass, so its correlation with a cross section's mass is lost"
+            )
         if lacking := sorted(set(other_partons(sets)) - set(one.others)):
             warnings.append(
                 f"{one.name} lacks the partons {lacking} (PDG numbers), which count as zero for it"
@@ -155,6 +164,11 @@ def differences(sets: Sequence[PdfSet]) -> list[str]:
                 + ", ".join(f"{name} has {value:g}" for name, value in values.items())
             )
     return warnings
+
+
+def _coupling_keys(alpha_s: np.ndarray, knots: Knots) -> dict[str, Any]:
+    """The metadata for ``alpha_s``, which is given at the scales ``knots.inside`` and then at MZ."""
+    return {"AlphaS_MZ": round(float(alpha_s[-1]), 6)} | knots.coupling(alpha_s[:-1])
 
 
 def _metadata(inputs: Sequence[Input], knots: Knots) -> dict[str, Any]:
@@ -185,7 +199,7 @@ def _metadata(inputs: Sequence[Input], knots: Knots) -> dict[str, Any]:
     mean = np.average(
         [one.pdf_set.alpha_s(scales) for one in couplings], 0, [one.weight for one in couplings]
     )
-    return info | {"AlphaS_MZ": round(float(mean[-1]), 6)} | knots.coupling(mean[:-1])
+    return info | _coupling_keys(mean, knots)
 
 
 def _spread(one: Input, values: Callable[[PdfSet], Tensor], recipe: Recipe) -> Spread:
@@ -200,47 +214,121 @@ def _spread(one: Input, values: Callable[[PdfSet], Tensor], recipe: Recipe) -> S
     )
 
 
+def _couplings(pdf_set: PdfSet, q: np.ndarray, mean: dict[str, Any]) -> np.ndarray:
+    """alpha_s (member, Q) of each member. A set that has none gets that of the metadata ``mean``."""
+    members = [replace(pdf_set, info=pdf_set.info | own) for own in pdf_set.member_info] or [pdf_set]
+    try:
+        values = np.array([one.alpha_s(q) for one in members])
+    except InputError:  # `differences` reports these.
+        values = Coupling(mean)(q)
+    return np.broadcast_to(values, (len(pdf_set), len(q)))
+
+
+def _alpha_s_varies(inputs: Sequence[Input], mean: dict[str, Any]) -> bool:
+    """Whether any two members of the inputs differ in alpha_s(MZ). ``mean`` are the metadata of the result."""
+    if "AlphaS_MZ" not in mean:
+        return False
+    at_mz = np.concatenate([_couplings(one.pdf_set, np.array([mean["MZ"]]), mean) for one in inputs])
+    return bool(np.ptp(at_mz) > _SAME)
+
+
+def _lost(result: Reduction, points: np.ndarray) -> np.ndarray:
+    """The share of the width that the reduction has lost at those of the ``points`` that have one."""
+    pooled, kept = (array(one)[points.ravel()] for one in (result.pooled_std, result.kept_std))
+    varies = pooled > _NO_WIDTH
+    return 1 - kept[varies] / pooled[varies] if varies.any() else np.zeros(1)
+
+
+class _Layout:
+    """The places of all values in a flattened replica: the PDFs, and then any alpha_s.
+
+    The PDFs are those at ``x`` and ``q``, with the ``others`` after the eleven partons. If alpha_s varies, ``mean_qcd``
+    has the metadata of its mean, and it is taken at ``q`` and then at MZ.
+    """
+
+    def __init__(
+        self, x: np.ndarray, q: np.ndarray, others: Sequence[int], mean_qcd: dict[str, Any] | None
+    ) -> None:
+        self._x, self._q, self._others, self._mean_qcd = x, q, others, mean_qcd
+        shape = (len(x), len(q), len(flavours.PIDS) + len(others))
+        #: The places (x, Q, parton) of the PDFs, and those of alpha_s.
+        self.pdfs = np.arange(np.prod(shape)).reshape(shape)
+        self.alpha_s = self.pdfs.size + np.arange(len(q) + 1 if mean_qcd else 0)
+        #: The places of the PDFs whose loss is reported.
+        self.reported = self.pdfs[(_REPORTED_X[0] <= x) & (x <= _REPORTED_X[1])]
+
+    def values(self, pdf_set: PdfSet) -> Tensor:
+        """(member, place)."""
+        xf = pdf_set.xf(self._x, self._q, self._others).reshape(len(pdf_set), -1)
+        if (mean := self._mean_qcd) is None:
+            return tensor(xf)
+        return tensor(np.hstack([xf, _couplings(pdf_set, np.append(self._q, mean["MZ"]), mean)]))
+
+    def watched(self, pdfs: np.ndarray) -> Tensor:
+        """The places ``pdfs`` (x, Q, parton), and that of alpha_s(MZ) as often as makes it weigh like one parton."""
+        return indices(np.append(pdfs, np.repeat(self.alpha_s[-1:], pdfs[..., 0].size)))
+
+
+def _at(spreads: Sequence[Spread], points: Tensor) -> list[Spread]:
+    """The same ``spreads`` at some of their ``points``."""
+
+    def part(one: Spread) -> Spread:
+        return Spread(one.mean[points], lambda: (block[:, points] for block in one.deviations()))
+
+    return [part(one) for one in spreads]
+
+
+def _watched_partons(
+    spreads: Sequence[Spread], shares: Sequence[float], layout: _Layout, directions: int
+) -> list[int]:
+    """The partons whose errors the reduction tries to keep: all but the heavy quarks that need no attention.
+
+    A heavy quark that QCD generates follows from the gluon, and keeps its errors when the gluon does. One that is
+    fitted, or whose mass varies, has errors of its own. No metadata say so, but a trial reduction shows it.
+    """
+    watched = [flavours.INDEX[name] for name in (*flavours.SIX, "sbar")]
+    watched += range(len(flavours.PIDS), layout.pdfs.shape[-1])
+    while heavy := [flavours.INDEX[name] for name in _HEAVY if flavours.INDEX[name] not in watched]:
+        points = layout.watched(layout.pdfs[..., watched])
+        trial = reduce(_at(spreads, points), spreads, shares, points, directions)
+        lost = [_lost(trial, layout.reported[..., parton]).max() for parton in heavy]
+        if max(lost) < _lost(trial, layout.reported[..., watched]).max() + _MORE_LOST:
+            break
+        watched.append(heavy[int(np.argmax(lost))])
+    return watched
+
+
 def combine(inputs: Sequence[Input], knots: Knots, recipe: Recipe) -> tuple[PdfSet, ReductionReport]:
     """The combined set, still without a name, and what its reduction lost."""
     inputs = sorted(inputs, key=lambda one: one.key)
-    others = other_partons([one.pdf_set for one in inputs])
-    shape, scales = (len(knots.x), len(knots.inside), len(flavours.PIDS) + len(others)), knots.inside
-    # The place of each (x, Q, parton) in a flattened replica.
-    points = np.arange(np.prod(shape)).reshape(shape)
+    others, shares = other_partons([one.pdf_set for one in inputs]), [one.weight for one in inputs]
+    info, scales = _metadata(inputs, knots), knots.inside
     nearest = sorted({int(np.abs(np.log(scales / q)).argmin()) for q in recipe.scales or _SCALES})
-    six = [flavours.INDEX[name] for name in flavours.SIX]
+    fitted_x = np.flatnonzero((_FITTED_X[0] <= knots.x) & (knots.x <= _FITTED_X[1]))[::2]
+    mean_qcd = info if _alpha_s_varies(inputs, info) else None
 
-    def within(limits: tuple[float, float]) -> np.ndarray:
-        return np.flatnonzero((limits[0] <= knots.x) & (knots.x <= limits[1]))
-
-    watched = [*six, flavours.INDEX["sbar"], *range(len(flavours.PIDS), shape[-1])]
-    watched += [flavours.INDEX["c"]] * recipe.fitted_charm
-    fitted_x = within(_FITTED_X)[::2]
-
-    def at_fitted(pdf_set: PdfSet) -> Tensor:
-        return tensor(pdf_set.xf(knots.x[fitted_x], scales[nearest], others)[..., watched]).flatten(1)
-
-    def everywhere(pdf_set: PdfSet) -> Tensor:
-        return tensor(pdf_set.xf(knots.x, scales, others)).flatten(1)
-
+    coarse = _Layout(knots.x[fitted_x], scales[nearest], others, mean_qcd)
+    spreads = [_spread(one, coarse.values, recipe) for one in inputs]
+    watched = _watched_partons(spreads, shares, coarse, recipe.directions)
+    full = _Layout(knots.x, scales, others, mean_qcd)
     result = reduce(
-        (_spread(one, at_fitted, recipe) for one in inputs),
-        (_spread(one, everywhere, recipe) for one in inputs),
-        [one.weight for one in inputs],
-        indices(points[fitted_x][:, nearest][..., watched].ravel()),
+        _at(spreads, coarse.watched(coarse.pdfs[..., watched])),
+        (_spread(one, full.values, recipe) for one in inputs),
+        shares,
+        full.watched(full.pdfs[fitted_x][:, nearest][..., watched]),
         recipe.directions,
     )
-    pooled, kept = array(result.pooled_std), array(result.kept_std)
     losses = {}
     for index in nearest:
-        own = points[within(_REPORTED_X), index][:, six].ravel()
-        loss = 1 - np.divide(kept[own], pooled[own], out=np.ones(len(own)), where=pooled[own] > _NO_WIDTH)
+        loss = _lost(result, np.append(full.reported[:, index][:, watched], full.alpha_s[index : index + 1]))
         losses[f"{scales[index]:.4g}"] = WidthLost(median=float(np.median(loss)), max=float(loss.max()))
-    members = knots.subgrids(array(result.members).reshape(-1, *shape), others)
     report = ReductionReport(
         replicas=sum(one.replicas(recipe.sampler.replicas) for one in inputs),
         directions=len(result.members) - 1,
         variance_kept=result.variance_kept,
         width_lost_at_q=losses,
     )
-    return PdfSet("", [members], "symmhessian", ONE_SIGMA, _metadata(inputs, knots)), report
+    xf, couplings = np.split(array(result.members), [full.pdfs.size], 1)
+    members = knots.subgrids(xf.reshape(-1, *full.pdfs.shape), others)
+    own = [info | _coupling_keys(row, knots) for row in couplings] if mean_qcd else []
+    return PdfSet("", [members], "symmhessian", ONE_SIGMA, own[0] if own else info, member_info=own), report

@@ -4,7 +4,7 @@ from pdfscan.results import Number, Result
 
 
 class WidthLost(Result):
-    """1 - (width of the reduced set) / (width of the pooled replicas), over six flavours and many x at one Q."""
+    """1 - (width of the reduced set) / (width of the pooled replicas), over the watched partons and many x at one Q."""
 
     median: Number
     max: Number

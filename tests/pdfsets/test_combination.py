@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import SMALL, cli, needs_file, options, summary
@@ -5,6 +7,7 @@ from support import SMALL, cli, needs_file, options, summary
 from pdfscan.confidence import ONE_SIGMA, sigmas
 from pdfscan.pdfsets.combination import Input, Recipe, combine, common_knots
 from pdfscan.pdfsets.lhapdf_read import read_set
+from pdfscan.pdfsets.lhapdf_write import write_set
 from pdfscan.pdfsets.moments import momentum_fractions
 from pdfscan.pdfsets.pdfset import PdfSet, Subgrid, gradients, uncertainty
 from pdfscan.pdfsets.reduction import reduce
@@ -76,7 +79,35 @@ def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, tmp_path):
     print(np.median(np.abs(width / pooled - 1)), np.abs(width / pooled - 1).max())
     assert len(combined) == 41 and centre == pytest.approx((first[0] + second[0]) / 2, rel=1e-3)
     assert np.median(np.abs(width / pooled - 1)) < 0.01 and np.abs(width / pooled - 1).max() < 0.05
+    folder = tmp_path / "meta-combine/current" / combined.name
+    assert read_set(folder, 1).info["AlphaS_MZ"] != combined.info["AlphaS_MZ"]
     assert combined.moments(100.0, 1).sum(1) == pytest.approx(np.ones(41), abs=3e-3)
+
+
+def with_errors_of_their_own(ct18, factors, couplings):
+    """CT18's central member times each row of ``factors`` (member, parton), with alpha_s times its ``couplings``."""
+    grids = [
+        replace(grid, xf=grid.xf[:1, ..., :11] * factors[:, None, None], others=()) for grid in ct18.groups[0]
+    ]
+    own = [{"AlphaS_Vals": [share * value for value in ct18.info["AlphaS_Vals"]]} for share in couplings]
+    return PdfSet("toy", [grids], "symmhessian", ONE_SIGMA, ct18.info, member_info=own)
+
+
+def test_an_input_keeps_the_errors_of_its_charm_and_of_its_alpha_s(ct18, tmp_path):
+    """The gluon falls by 1% where alpha_s rises by 2%, so alpha_s^2 g^2 has an error of 2%. Charm has 30%."""
+    charm, gluon, factors = flavours.INDEX["c"], flavours.INDEX["g"], np.ones((3, 11))
+    factors[1, gluon], factors[2, charm] = 0.99, 1.3
+    toy = with_errors_of_their_own(ct18, factors, [1, 1.02, 1])
+    combined, report = combine(
+        [Input(toy)], common_knots([toy], 1e-4, 0, 200), Recipe(5, Sampler(100, "symmetric", True), 1)
+    )
+    assert report.directions == 2 and all(one.max < 1e-6 for one in report.width_lost_at_q.values())
+    write_set(tmp_path, replace(combined, name="combined"))
+    members = [read_set(tmp_path / "combined", k) for k in range(3)]
+    xf = np.array([one.xf(np.array([0.01]), np.array([125.0]))[0, 0, 0] for one in members])
+    higgs = (np.concatenate([one.alpha_s(np.array([125.0])) for one in members]) * xf[:, gluon]) ** 2
+    for values, error in ((xf[:, charm], 0.3), (higgs, 0.02)):
+        assert uncertainty(values / values[0], "symmhessian")[1] == pytest.approx(error, rel=0.03)
 
 
 def test_different_hadrons_are_refused(ct18, tmp_path):

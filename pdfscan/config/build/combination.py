@@ -19,10 +19,14 @@ from pdfscan.pdfsets.results import ReductionReport
 from pdfscan.storage import digest, slug
 
 _METHOD = "an uncertainty-weighted SVD of the grid values, in place of META's refit to a common form"
-_PICKED = "Explored forms: equal weights, with errors along the eigenvectors of the Gauss-Newton matrix"
+_PICKED = "Explored forms: metamorphs of equal weights, with errors along the eigenvectors of the Gauss-Newton matrix"
 _POOLED = (
-    "Explored forms: weights by a rule of thumb, not a posterior probability; each fit has the errors of its form's "
-    "best fit, along the eigenvectors of the Gauss-Newton matrix"
+    "Explored forms: metamorphs, weighted by a rule of thumb, not a posterior probability; each fit has the errors "
+    "of its form's best fit, along the eigenvectors of the Gauss-Newton matrix"
+)
+_OWN_ALPHA_S = (
+    "Each member has its own alpha_s, since the inputs differ in it: compute each with that, or the error of a cross "
+    "section lacks that of alpha_s and its correlation with the PDFs"
 )
 #: An input's errors count as rescaled if their width changes by more than this share. 68% and 68.27% CL do not.
 _SAME_WIDTH = 0.01
@@ -52,7 +56,13 @@ def build_recipe(config: Config) -> Recipe:
         seed=config.seed,
         scales=settings.scales,
         recentre=bool(settings.nuclear and settings.nuclear.recentre),
-        fitted_charm=config.parametrisation.fitted_charm,
+    )
+
+
+def as_explored(config: Config) -> Config:
+    """``config`` as it describes the explored forms, which are metamorphs whatever the run's own form is."""
+    return config.model_copy(
+        update={"parametrisation": config.parametrisation.model_copy(update={"form": "metamorph"})}
     )
 
 
@@ -93,14 +103,11 @@ class Pooling:
         self._recipe = build_recipe(config)
         # Sets of antiparticles are conjugated on reading. If all inputs are such, the result is conjugated back.
         self._antiparticle = all(one.conjugated for one in sets)
-        self.approximations = [f"Reduction: {_METHOD}", *(approximations(config) if own else [])]
+        described = config if settings.uses("self") else as_explored(config)
+        self.approximations = [f"Reduction: {_METHOD}", *(approximations(described) if own else [])]
         self.approximations += self._notes_on_inputs()
         if settings.uses("explored"):
             self.approximations.append(_PICKED if settings.explore.picks_forms else _POOLED)
-        if own and (fitted := ", ".join(config.qcd_ranges)):
-            self.approximations.append(
-                f"The errors include those of {fitted}, but all members state the central value"
-            )
 
     def _notes_on_inputs(self) -> list[str]:
         hessian = [one for one in self.sets if one.error_type != "replicas"]
@@ -133,6 +140,8 @@ class Pooling:
     def _combine(self, inputs: Sequence[Input], name: str, remark: str) -> tuple[PdfSet, ReductionReport]:
         with naming("meta_combine"):
             combined, report = combination.combine(inputs, self.knots, self._recipe)
+        if combined.member_info and _OWN_ALPHA_S not in self.approximations:
+            self.approximations.append(_OWN_ALPHA_S)
         text = (
             f"pdfscan: combination of {', '.join(sorted(one.name for one in self.sets))}{remark}, at 68% CL"
         )

@@ -16,7 +16,7 @@ from pdfscan.analysis.results.ensemble import Candidate, CandidateShape
 from pdfscan.confidence import exact_level
 from pdfscan.config import Config
 from pdfscan.config.build import forms
-from pdfscan.config.build.combination import build_recipe
+from pdfscan.config.build.combination import as_explored, build_recipe
 from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.model import build_tolerance
 from pdfscan.config.build.pdf_sets import load_set
@@ -125,7 +125,9 @@ class Candidates:
     def hessian_set(self, one: ExploredForm) -> PdfSet:
         """The error set of one form, at the configuration's tolerance."""
         model, description = replace(self._model, form=one.form), f"Hessian set of {one.name}"
-        return hessian_set(self._config, model, one.members, self.tolerance, slug(one.name), description)
+        return hessian_set(
+            as_explored(self._config), model, one.members, self.tolerance, slug(one.name), description
+        )
 
 
 def build_ensemble(config: Config, explored: Sequence[ExploredForm], points: int) -> Ensemble:
