@@ -11,7 +11,7 @@ the result then has the alpha_s that its PDFs belong with, which a cross section
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -141,7 +141,10 @@ def differences(sets: Sequence[PdfSet]) -> list[str]:
         except InputError as error:
             warnings.append(f"{error}, so it does not enter the result's alpha_s")
         if variations := str(one.info.get("ErrorType", "")).partition("+")[2]:
-            warnings.append(f"{one.name}'s members for parameter variations (+{variations}) are left out")
+            warnings.append(
+                f"{one.name}'s members for parameter variations (+{variations}) are left out, "
+                "so the result lacks that uncertainty"
+            )
         if own := [key for key in _MASSES if len({info.get(key) for info in one.member_info}) > 1]:
             warnings.append(
                 f"{one.name}'s members have their own {' and '.join(own)}: the PDFs keep that uncertainty, but all "
@@ -216,7 +219,7 @@ def _spread(one: Input, values: Callable[[PdfSet], Tensor], recipe: Recipe) -> S
 
 def _couplings(pdf_set: PdfSet, q: np.ndarray, mean: dict[str, Any]) -> np.ndarray:
     """alpha_s (member, Q) of each member. A set that has none gets that of the metadata ``mean``."""
-    members = [replace(pdf_set, info=pdf_set.info | own) for own in pdf_set.member_info] or [pdf_set]
+    members = [pdf_set.with_qcd_of(k) for k in range(len(pdf_set.member_info))] or [pdf_set]
     try:
         values = np.array([one.alpha_s(q) for one in members])
     except InputError:  # `differences` reports these.

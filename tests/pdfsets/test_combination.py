@@ -79,8 +79,10 @@ def test_ct18_with_abmp_keeps_the_pooled_widths(ct18, tmp_path):
     print(np.median(np.abs(width / pooled - 1)), np.abs(width / pooled - 1).max())
     assert len(combined) == 41 and centre == pytest.approx((first[0] + second[0]) / 2, rel=1e-3)
     assert np.median(np.abs(width / pooled - 1)) < 0.01 and np.abs(width / pooled - 1).max() < 0.05
-    folder = tmp_path / "meta-combine/current" / combined.name
-    assert read_set(folder, 1).info["AlphaS_MZ"] != combined.info["AlphaS_MZ"]
+    own = np.array([one["AlphaS_MZ"] for one in (*combined.member_info, *abmp.member_info)])
+    centre, width, _ = uncertainty(own[41:], "symmhessian")
+    pooled = np.sqrt(width**2 / 2 + (0.118 - centre) ** 2 / 4)
+    assert uncertainty(own[:41], "symmhessian")[1] == pytest.approx(pooled, rel=0.01)
     assert combined.moments(100.0, 1).sum(1) == pytest.approx(np.ones(41), abs=3e-3)
 
 

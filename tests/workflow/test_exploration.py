@@ -11,6 +11,9 @@ from support import SMALL, cli, model_of, needs_downloads, needs_file, options, 
 from pdfscan.analysis.ensemble import sliced_weights
 from pdfscan.analysis.exploration import FixedData, explore
 from pdfscan.analysis.form_space import FormSpace, lattice
+from pdfscan.config import load_config
+from pdfscan.config.build.approximations import approximations
+from pdfscan.config.build.combination import as_explored
 from pdfscan.config.build.exploration import build_ensemble
 from pdfscan.config.build.forms import build_form, configured_metamorphs
 from pdfscan.config.build.model import build_tolerance
@@ -107,6 +110,11 @@ def test_the_sum_rule_check_measures_what_lies_below_its_range(pion):
     assert check.valence_deviation_max == pytest.approx(
         betainc(own["valence_b"], own["valence_c"] + 1, 1e-3), rel=1e-3
     )
+
+
+def test_explored_forms_are_described_as_metamorphs_whatever_the_runs_own_form():
+    lines = approximations(as_explored(load_config(SMALL, {})))
+    assert any(line.startswith("Parametrisation: metamorph") for line in lines)
 
 
 def test_picked_forms_have_equal_weights_and_sets_of_their_own(tmp_path):

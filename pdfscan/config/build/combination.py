@@ -25,7 +25,7 @@ _POOLED = (
     "of its form's best fit, along the eigenvectors of the Gauss-Newton matrix"
 )
 _OWN_ALPHA_S = (
-    "Each member has its own alpha_s, since the inputs differ in it: compute each with that, or the error of a cross "
+    "Each member has its own alpha_s, since it varies in the inputs: compute each with that, or the error of a cross "
     "section lacks that of alpha_s and its correlation with the PDFs"
 )
 #: An input's errors count as rescaled if their width changes by more than this share. 68% and 68.27% CL do not.
