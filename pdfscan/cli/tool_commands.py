@@ -126,12 +126,15 @@ def profile(pipeline: Pipeline, pdf: str | None, output: Path | None) -> None:
     type=click.Path(file_okay=False, path_type=Path),
     help="[default: impact/ in the new run's folder]",
 )
-def impact(base: str, new: str, out: Path | None) -> None:
+@click.option(
+    "--label", "labels", multiple=True, metavar="TEXT", help="The name of BASE, and given again, of NEW."
+)
+def impact(base: str, new: str, out: Path | None, labels: tuple[str, ...]) -> None:
     """Compare two finished runs, each given as its folder or its configuration."""
     from pdfscan.cli import terminal
     from pdfscan.workflow.impact import compare
 
-    result, folder = compare(base, new, out)
+    result, folder = compare(base, new, out, labels)
     terminal.show(result)
     click.echo(f"impact: {folder / 'impact.html'}")
 

@@ -1,6 +1,6 @@
 """Compare two finished runs, to see what a new data set or another setting does to the intervals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,9 +29,10 @@ class _Scanned:
 
     run: Run
     artifacts: Mapping[str, Artifact]
+    label: str | None
 
     @staticmethod
-    def open(name: str) -> "_Scanned":
+    def open(name: str, label: str | None) -> "_Scanned":
         """``name`` is a run folder, or a configuration whose run is in its usual place."""
         if is_run(Path(name)):
             run, command = Run(Path(name)), "pdfscan run"
@@ -47,11 +48,11 @@ class _Scanned:
         }
         if "train" not in found["lm-scan"].manifest["inputs"]:  # Exact scans do not depend on the truth.
             found.pop("compute-truth", None)
-        return _Scanned(run, found)
+        return _Scanned(run, found, label)
 
     @property
     def name(self) -> str:
-        return self.run.folder.resolve().name
+        return self.label or self.run.folder.resolve().name
 
     @property
     def stored(self) -> Artifact:
@@ -166,10 +167,20 @@ def _impact(base: _Scanned, new: _Scanned) -> Impact:
     )
 
 
-def compare(base_name: str, new_name: str, folder: Path | None) -> tuple[Impact, Path]:
-    """Write the comparison as JSON, CSV, figures and a page: into ``folder``, or else into the new run's folder."""
-    base, new = _Scanned.open(base_name), _Scanned.open(new_name)
-    impact, folder = _impact(base, new), folder or new.run.folder / "impact" / slug(base.name)
+def compare(
+    base_name: str, new_name: str, folder: Path | None, labels: Sequence[str] = ()
+) -> tuple[Impact, Path]:
+    """Write the comparison as JSON, CSV, figures and a page: into ``folder``, or else into the new run's folder.
+
+    ``labels`` take the place of the names of the base and of the new run.
+    """
+    if len(labels) > 2:
+        raise InputError(f"--label: there are {len(labels)} labels for 2 runs")
+    base, new = map(_Scanned.open, (base_name, new_name), (*labels, None, None))
+    impact, folder = (
+        _impact(base, new),
+        folder or new.run.folder / "impact" / slug(base.run.folder.resolve().name),
+    )
     save_json(folder / "impact.json", impact)
     write_csv(folder / "impact.csv", impact.table())
     pictures = draw_into(folder, impact_plots.figures(impact), bool(impact.pseudodata))
