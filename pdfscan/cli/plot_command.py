@@ -52,9 +52,9 @@ _RANGE: dict[str, Any] = {"type": (float, float), "metavar": "LOW HIGH"}
 def plot(sets: tuple[str, ...], out: Path, **options: Any) -> None:
     """Draw the PDFs and luminosities of any sets and runs against each other.
 
-    Each SET_OR_RUN is the name, folder or .tar.gz of an LHAPDF set, or the folder or configuration of a run. Every
-    figure is written as PNG and PDF, with its numbers as CSV. --flavour, --luminosity, --kind and --label may be
-    given several times.
+    Each SET_OR_RUN is the name, folder or .tar.gz of an LHAPDF set, or the folder or configuration of a run.
+    SET/MEMBER is one member, without a band. Every figure is written as PNG and PDF, with its numbers as CSV.
+    --flavour, --luminosity, --kind and --label may be given several times.
     """
     from pdfscan.cli import terminal
     from pdfscan.workflow.plot import Request, plot

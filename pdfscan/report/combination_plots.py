@@ -1,6 +1,7 @@
 """A combination and its explored forms: Figs. 2 and 3 of arXiv:2505.13594, the forms' shapes, and their scans."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -39,22 +40,26 @@ def valence_figure(curves: SetCurves) -> Figure:
     rows = [[name, *row] for name, own in ratios.items() for row in zip(x, *own[1:].tolist())]
     with canvas(size=(5.5, 3.6), table=Table(["set", "x", "lower", "upper"], rows)) as (figure, (axes,)):
         for rank, (name, own) in enumerate(ratios.items()):
-            ranked_band(axes, x, own, rank, labels.text(name, 30))
+            ranked_band(axes, x, own, rank, labels.text(name, 30), len(ratios))
         x_axis(axes, x)
         axes.set(ylabel="$xV$ over its own central value", ylim=(0, 2))
         legend_above(figure, f"{labels.where(curves)}, {labels.confidence(curves.confidence)}")
     return figure
 
 
-def _draw_fractions(axes: Axes, result: SeaAndGluon, fits: EnsembleFits | None) -> None:
+def _draw_fractions(
+    axes: Axes, result: SeaAndGluon, fits: EnsembleFits | None, inputs: Sequence[str]
+) -> None:
     """Each set as the ellipse whose projections are its two errors, over the explored fits and the inputs."""
     if fits:
         sizes = np.minimum(_ALL_MARKERS * fits.weight, _LARGEST_MARKER)
         axes.scatter(fits.sea, fits.gluon, sizes, color=GREY, alpha=0.5, linewidths=0, label="explored fits")
-    for rank, one in enumerate(result.inputs if len(result.inputs) > 1 else []):
+    for name, one, marker in zip(inputs if len(inputs) > 1 else [], result.inputs, cycle("o^sXvD")):
         point, errors = (one.sea.mean, one.gluon.mean), (one.gluon.std, one.sea.std)
-        label = None if rank else "inputs"
-        axes.errorbar(*point, *errors, "o", color="black", markersize=3, linewidth=0.8, label=label)
+        label = labels.text(name, 30)
+        axes.errorbar(
+            *point, *errors, marker, color="black", markersize=7, mfc="white", linewidth=0.8, label=label
+        )
     angle = np.linspace(0, 2 * np.pi, 200)
     for rank, (name, one) in enumerate([*reversed(result.outputs.items()), *(result.compared or {}).items()]):
         phase, style = np.arccos(np.clip(one.sea_gluon_correlation, -1, 1)), line(rank)
@@ -65,18 +70,23 @@ def _draw_fractions(axes: Axes, result: SeaAndGluon, fits: EnsembleFits | None) 
     axes.set(xlabel=_MOMENTA["sea"], ylabel=_MOMENTA["gluon"])
 
 
-def sea_and_gluon_figure(result: SeaAndGluon, fits: EnsembleFits | None) -> Figure:
-    """Fig. 3: the momentum fractions of sea and gluon, and the correlation of the two PDFs at all pairs of x."""
+def sea_and_gluon_figure(result: SeaAndGluon, fits: EnsembleFits | None, inputs: Sequence[str]) -> Figure:
+    """Fig. 3: the momentum fractions of sea and gluon, and the correlation of the two PDFs at all pairs of x.
+
+    ``inputs`` are the names of the sets that were combined.
+    """
     x, q = result.x, list(result.outputs.values())[-1].q
     with canvas(2, size=(4.8, 3.9), table=result.table()) as (figure, (left, right)):
-        _draw_fractions(left, result, fits)
+        _draw_fractions(left, result, fits, inputs)
         mesh = right.pcolormesh(x, x, result.cosines, vmin=-1, vmax=1, cmap="RdBu_r", rasterized=True)
         log_axis(right, x[0], x[-1])
         right.set(xlabel="$x$ of the sea", yscale="log", ylabel="$x$ of the gluon", ylim=x[[0, -1]])
         right.set_yticks(*log_ticks(x[0], x[-1]))
         right.set_yticks([], minor=True)
         figure.colorbar(mesh, ax=right, label="correlation cosine")
-        legend_above(figure, f"$Q$ = {labels.energy(q)}, 68% CL")
+        legend_above(
+            figure, f"$Q$ = {labels.energy(q)}; an ellipse spans the 68% CL interval of each fraction"
+        )
     return figure
 
 
@@ -90,7 +100,7 @@ def scans_figure(fits: EnsembleFits) -> Figure:
             for name in names[best]:
                 own = np.flatnonzero((names == name) & (best | (held == momentum)))
                 own = own[values[own].argsort()]
-                if fits.chi2[own].min() == lowest:
+                if name == names[fits.chi2.argmin()]:
                     label = f"{labels.text(name, 20)}, which has the lowest $\\chi^2$"
                     axes.plot(values[own], fits.chi2[own], color=RED, label=label, zorder=4)
                 else:

@@ -72,9 +72,15 @@ def of_data_sets(sample: Artifact, stored: Artifact, every_set: bool) -> Drawing
     return figures if every_set else {name: figures[name] for name in worst}
 
 
-def of_validation(stored: Artifact, _config: Config) -> Drawings:
+def of_validation(stored: Artifact, config: Config) -> Drawings:
     summary = ValidationSummary.from_json(stored.summary)
-    plots = cache(lambda: report.validation_plots.ValidationPlots(summary, stored.arrays("comparison.npz")))
+    named = {
+        name: str(one.label or one.default_label(name))
+        for name, one in config.compute_truth.observables.items()
+    }
+    plots = cache(
+        lambda: report.validation_plots.ValidationPlots(summary, stored.arrays("comparison.npz"), named)
+    )
     figures: Drawings = {
         "chi2_ratios": lambda: plots().chi2_ratios(),
         "eigenvector_errors": lambda: plots().eigenvector_errors(),
@@ -162,6 +168,7 @@ def of_combination(stored: Artifact, _config: Config) -> Drawings:
         figures["sea_and_gluon"] = lambda: report.combination_plots.sea_and_gluon_figure(
             SeaAndGluon.from_json(stored.json("sea_and_gluon.json")),
             fits() if "fits.json" in outputs else None,
+            [one.name for one in summary().inputs],
         )
         if "pion" in stored.summary["hadron"]:
             figures["valence"] = lambda: report.combination_plots.valence_figure(curves())

@@ -1,9 +1,11 @@
 """How well PDFs describe all data sets: chi2, pulls and nuisance parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from pdfscan.analysis.results.fit import DataSetFit
@@ -13,13 +15,15 @@ from pdfscan.report import labels
 from pdfscan.report.data_plots import draw_pulls, horizontal_axis, pull_bands
 from pdfscan.report.panels import arrange, variables
 from pdfscan.report.set_names import part_name, short_names
-from pdfscan.report.style import BLUE, LIGHT_GREY, canvas, sheet
+from pdfscan.report.style import BLUE, COLOURS, LIGHT_GREY, canvas, sheet
 from pdfscan.results import Table
 
 #: A figure names at most this many nuisance parameters, the largest ones.
 _SOURCES_SHOWN = 30
 #: The range of the figures of all pulls. Larger ones are drawn at the edge.
 _LARGEST_PULL = 4.9
+#: There is room for the names of so many bins above a panel of pulls, and beside one that stands alone.
+_BINS_NAMED, _BINS_IN_A_LEGEND = 3, 12
 
 
 def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figure:
@@ -44,35 +48,75 @@ def chi2_figure(datasets: Mapping[str, DataSetFit | DataSetPrediction]) -> Figur
     return figure
 
 
+def _colour_key(axes: Axes, titles: Sequence[str], as_legend: bool) -> np.ndarray:
+    """Colours for the bins with these ``titles``: distinct ones for a few, and a scale for many.
+
+    They are named in a legend beside the panel, or else in a line above it. That names only the first and last of many.
+    """
+    colours = colormaps["plasma"](np.linspace(0, 0.72, len(titles)))
+    if len(titles) <= (len(COLOURS) if as_legend else _BINS_NAMED):
+        colours = to_rgba_array(COLOURS[: len(titles)])
+    named = list(zip(titles, colours))
+    if as_legend:
+        for title, colour in named:
+            axes.plot([], [], "o", color=colour, markersize=4, label=title)
+        axes.legend(
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            handletextpad=0,
+            borderpad=0,
+            labelspacing=0.25,
+            fontsize=9,
+        )
+        named = []
+    elif len(named) > _BINS_NAMED:
+        named = [named[0], ("\N{HORIZONTAL ELLIPSIS}", colours[len(named) // 2]), named[-1]]
+    last = None
+    for title, colour in named:
+        corner, offset = ((1, 0), (6, 0)) if last else ((0, 1), (0, 2))
+        last = axes.annotate(
+            title, corner, offset, last or "axes fraction", "offset points", va="bottom", color=colour, size=8
+        )
+    return np.asarray(colours)
+
+
 def pulls_figure(datasets: Mapping[str, SetPulls], short: Mapping[str, str]) -> Figure:
-    """A panel for each data set, with the pulls of its points against its main kinematic variable."""
+    """A panel for each data set, with its pulls against its main kinematic variable, coloured by the second one."""
     shown = []
     for name, whole in datasets.items():
         # Processes that have no variable in common get a panel each.
         parts = [("", whole)] if variables(whole.kinematics) else whole.split()
         for part, one in parts:
             title = f"{short[name]} {part_name(part)}".strip() + " (pseudo-data)" * one.pseudodata
-            shown.append((name, title, one, arrange(one.kinematics, one.rows, one.data).along))
+            shown.append((name, title, one, arrange(one.kinematics, one.rows, one.data)))
     cells = [
-        [name, row, along.name, at, pull]
-        for name, _, one, along in shown
-        for row, at, pull in zip(one.rows, along.values.tolist(), one.pull.tolist())
+        [name, row, layout.along.name, at, pull]
+        for name, _, one, layout in shown
+        for row, at, pull in zip(one.rows, layout.along.values.tolist(), one.pull.tolist())
     ]
     columns = min(4 if len(shown) > 9 else 3, len(shown))
-    rows, width = -(-len(shown) // columns), 2.35
-    size = (0.6 + width * columns, 0.15 + 1.85 * rows)
+    rows, (width, height) = -(-len(shown) // columns), (2.35, 1.15) if columns > 2 else (3.8, 1.9)
+    legend = len(shown) == 1 and 1 < len(shown[0][3].panels) <= _BINS_IN_A_LEGEND
+    size = (0.6 + width * columns + 1.6 * legend, 0.1 + (height + 0.85) * rows)
     with sheet(size, Table(["dataset", "row", "variable", "value", "pull"], cells)) as figure:
-        for k, (_, title, one, along) in enumerate(shown):
+        for k, (_, title, one, layout) in enumerate(shown):
             row, column = divmod(k, columns)
-            box = (0.55 + width * column, size[1] - 1.85 * row - 1.42, width - 0.08, 1.15)
+            box = (0.55 + width * column, size[1] - (height + 0.85) * (row + 1) + 0.43, width - 0.12, height)
             axes = figure.add_axes(tuple(np.divide(box, size * 2)))
-            horizontal_axis(axes, along, 4)
-            draw_pulls(axes, along.values, one.pull, _LARGEST_PULL, 2.0 if len(one.rows) > 100 else 3.5)
+            horizontal_axis(axes, layout.along, 4)
+            titles, bins = zip(*layout.panels)
+            colours = np.empty((len(one.rows), 4))
+            for own, colour in zip(bins, _colour_key(axes, titles, legend)):
+                colours[own] = colour
+            dot = 2.0 if len(one.rows) > 100 else 3.5
+            draw_pulls(axes, layout.along.values, one.pull, _LARGEST_PULL, dot, colours)
             axes.set_yticks([-4, -2, 0, 2, 4])
             axes.tick_params(labelleft=column == 0, labelsize=9)
-            axes.set_xlabel(along.label, fontsize=10, labelpad=1)
+            axes.set_xlabel(layout.label(), fontsize=10, labelpad=1)
             # A title without a stated height would have the size of every tick measured.
-            axes.set_title(title, fontsize=10, loc="left", y=1.0, pad=5)
+            axes.set_title(
+                title, fontsize=10, loc="left", y=1.0, pad=16 if len(bins) > 1 and not legend else 5
+            )
             if column == 0:
                 axes.set_ylabel("pull", fontsize=11)
     return figure

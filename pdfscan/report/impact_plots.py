@@ -15,8 +15,18 @@ from pdfscan.report.drawings import Drawings
 from pdfscan.report.scan_plots import ProfileCurves, level_of
 from pdfscan.report.set_names import short_names
 from pdfscan.report.set_plots import comparison_figure
-from pdfscan.report.style import BLUE, COLOURS, RED, canvas, legend_above, line, numbers, ranked_band
-from pdfscan.report.survey_plots import UNCERTAINTY_RANGE, draw_map, variable_axis
+from pdfscan.report.style import (
+    BLUE,
+    COLOURS,
+    LIGHT_GREY,
+    RED,
+    canvas,
+    legend_above,
+    line,
+    numbers,
+    ranked_band,
+)
+from pdfscan.report.survey_plots import UNCERTAINTY_RANGE, draw_map, map_title, variable_axis
 from pdfscan.results import Table
 
 #: The most panels of scans, and the most rows of intervals or of data sets. The tables have them all.
@@ -28,8 +38,10 @@ def _interval_table(first: str, keys: Sequence[object], intervals: Mapping[str, 
     return Table(["fit", first, "central", "lower", "upper"], rows)
 
 
-def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndarray], title: str) -> Figure:
-    """A row for each of ``observables``, which are given by their labels, with its interval in each fit.
+def intervals_figure(
+    observables: Mapping[str, str], intervals: Mapping[str, np.ndarray], title: str
+) -> Figure:
+    """A row for each of ``observables``, which are typeset labels by name, with its interval in each fit.
 
     ``intervals`` are (central, lower and upper; observable) by the name of the fit. Their sizes differ from row to
     row, so each row is in units of the first fit's error. The numbers stand beside them.
@@ -37,8 +49,11 @@ def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndar
     first, rows = next(iter(intervals.values())), np.arange(len(observables))
     widths = np.array([(high - low) / 2 for _, low, high in intervals.values()])
     unit = np.where(widths[0] > 0, widths[0], np.fmax.reduce(widths))
-    size, step = (7.4, 0.6 + 0.28 * len(intervals) * len(rows)), 0.8 / len(intervals)
-    with canvas(size=size, table=_interval_table("observable", observables, intervals)) as (figure, (axes,)):
+    size, step = (8.4, 0.7 + 0.28 * len(intervals) * len(rows)), 0.85 / len(intervals)
+    with canvas(size=size, table=_interval_table("observable", list(observables), intervals)) as (
+        figure,
+        (axes,),
+    ):
         axes.axvline(0, color="black", linewidth=0.6)
         for rank, (name, own) in enumerate(intervals.items()):
             (central, low, high), y = (own - first[0]) / unit, rows + step * (rank - (len(intervals) - 1) / 2)
@@ -58,12 +73,12 @@ def intervals_figure(observables: Sequence[str], intervals: Mapping[str, np.ndar
                     fontsize=10,
                     transform=axes.get_yaxis_transform(),
                 )
-        axes.set_yticks(
-            rows, [labels.observable(one).replace(" at $", "\n$") for one in observables], fontsize=10
-        )
+        for row in rows[1::2]:
+            axes.axhspan(row - 0.5, row + 0.5, color=LIGHT_GREY, alpha=0.35, linewidth=0, zorder=0)
+        axes.set_yticks(rows, observables.values(), fontsize=10)
         axes.tick_params(axis="y", length=0)
         base = labels.text(next(iter(intervals)), 30)
-        axes.set(xlabel=f"distance from {base}, in units of its error", ylim=(len(rows) - 0.45, -0.55))
+        axes.set(xlabel=f"distance from {base}, in units of its error", ylim=(len(rows) - 0.5, -0.5))
         legend_above(figure, title)
     return figure
 
@@ -85,9 +100,8 @@ def bins_figure(
         for rank, (name, own) in enumerate(intervals.items()):
             ranked_band(axes, x, own / centre if is_ratio else own - centre, rank, labels.text(name, 30))
         variable_axis(axes, variable, x)
-        axes.set_ylabel(
-            f"{labels.observable(label)}{': ratio to' if is_ratio else ' minus'} {labels.text(base, 20)}"
-        )
+        axes.set_title(labels.observable(label))
+        axes.set_ylabel(f"{'ratio to' if is_ratio else 'difference from'} {labels.text(base, 22)}")
         legend_above(figure, title)
     return figure
 
@@ -133,14 +147,17 @@ def _bands_figure(pair: Sequence[Bands], names: Sequence[str]) -> Figure:
     return comparison_figure(curves, "ratio")
 
 
-def _ratio_map_figure(ratios: RatioMapChange, title: str) -> Figure:
-    maps = {
-        "relative uncertainty": (ratios.relative_uncertainty, LogNorm(*UNCERTAINTY_RANGE), "viridis"),
-        "reduction factor": (ratios.reduction_factor, Normalize(-1, 1), "RdBu_r"),
-    }
-    with canvas(2, size=(5.2, 4.2), title=title, table=ratios.table()) as (figure, panels):
-        for axes, (label, (values, norm, colours)) in zip(panels, maps.items()):
-            figure.colorbar(draw_map(axes, values, ratios, norm, colours), ax=axes, label=label, shrink=0.8)
+def _ratio_map_figure(ratios: RatioMapChange, names: Sequence[str]) -> Figure:
+    base, new = (labels.text(name, 30) for name in names)
+    maps = [
+        (new, "relative uncertainty", ratios.relative_uncertainty, LogNorm(*UNCERTAINTY_RANGE), "viridis"),
+        (f"change from {base}", "reduction factor", ratios.reduction_factor, Normalize(-1, 1), "RdBu_r"),
+    ]
+    with canvas(2, size=(5.2, 4.4), title=map_title(ratios), table=ratios.table()) as (figure, panels):
+        for axes, (title, label, values, norm, colours) in zip(panels, maps):
+            image = draw_map(axes, values, ratios, norm, colours)
+            figure.colorbar(image, ax=axes, label=label, extend="both", shrink=0.8)
+            axes.set_title(title)
     return figure
 
 
@@ -159,7 +176,7 @@ def _tensions_figure(impact: Impact, names: Sequence[str]) -> Figure:
             range(len(shown)), [f"{short[one.dataset]} ({one.points})" for one in shown], fontsize=10
         )
         axes.tick_params(axis="y", length=0)
-        label = rf"$\chi^2$ in {labels.text(names[1], 25)} $-$ $\chi^2$ in {labels.text(names[0], 25)}"
+        label = rf"$\chi^2$({labels.text(names[1], 25)}) $-$ $\chi^2$({labels.text(names[0], 25)})"
         axes.set(xlabel=label, ylim=(len(shown) - 0.3, -0.7))
     return figure
 
@@ -179,14 +196,12 @@ def figures(impact: Impact) -> Drawings:
             ).T
             for name, side in zip(names, ("base", "new"))
         }
-        found["intervals"] = partial(intervals_figure, [one.new.label for one in changes], intervals, title)
+        rows = {name: labels.observable(one.new.label) for name, one in zip(impact.scans, changes)}
+        found["intervals"] = partial(intervals_figure, rows, intervals, title)
         found["scans"] = partial(scans_figure, dict(list(impact.scans.items())[:_MOST_SCANS]), names, title)
     found |= {f"bands_{k}": partial(_bands_figure, pair, names) for k, pair in enumerate(impact.bands, 1)}
     if ratios := impact.ratio_map:
-        runs = " against ".join(labels.text(name, 30) for name in reversed(names))
-        found["ratio_map"] = partial(
-            _ratio_map_figure, ratios, f"{runs}; {labels.tolerance(ratios.tolerance)}"
-        )
+        found["ratio_map"] = partial(_ratio_map_figure, ratios, names)
     if impact.tensions:
         found["tensions"] = partial(_tensions_figure, impact, names)
     return found

@@ -181,12 +181,18 @@ def where(curves: Curves) -> str:
 
 
 def with_ends(central: float, low: float, high: float) -> str:
-    """A value with the distance to its upper end above it, and that to its lower end below it."""
-    value, up, down = (
-        re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", one)
-        for one in with_errors(central, low, high).split()
-    )
-    return f"${{{value}}}^{{{up}}}_{{{down}}}$" if "^" in value else f"${value}^{{{up}}}_{{{down}}}$"
+    """A value with the distance to its upper end above it, and that to its lower end below it.
+
+    If they need a power of ten, all three share one.
+    """
+    parts, power = with_errors(central, low, high), 0
+    if "e" in parts:
+        power = int(f"{max(abs(low), abs(high)):e}".partition("e")[2])
+        parts = with_errors(*(one / 10.0**power for one in (central, low, high)))
+    value, up, down = (re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", one) for one in parts.split())
+    written = f"({value})" if "^" in value else value
+    written += f"^{{{up}}}_{{{down}}}"
+    return rf"${written}\times 10^{{{power}}}$" if power else f"${written}$"
 
 
 def interval(found: Interval) -> str:

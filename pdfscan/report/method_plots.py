@@ -29,7 +29,9 @@ def _methods_panel(axes: Axes, found: Compared) -> None:
         colour = COLOURS[list(_METHODS).index(method)]
         if one.centres is not None and one.density is not None:
             top = _HEIGHT * one.density / one.density.max() - row
-            axes.fill_between(one.centres, -row, top, step="mid", color=colour, alpha=0.3, linewidth=0)
+            half = (one.centres[1] - one.centres[0]) / 2
+            edges = np.append(one.centres - half, one.centres[-1] + half)
+            axes.stairs(top, edges, baseline=-row, fill=True, color=colour, alpha=0.3, linewidth=0)
         axes.plot([one.lower, one.upper], [-row] * 2, "|-", color=colour, linewidth=1.8, markeredgewidth=1.5)
         axes.plot(one.central, -row, "o", color=colour, markersize=5)
     axes.set_yticks(-np.arange(len(found.methods)), [_METHODS[method] for method in found.methods])

@@ -28,8 +28,8 @@ _KNOWN = {
     r"energy": (r"E_\nu", "GeV"),
     r"etabinnumber": (r"\mathrm{rapidity\ bin}", ""),
 }
-#: A variable gets a logarithmic axis if it is positive, spans this factor, and is x or has a unit.
-_WIDE = 8.0
+#: A variable gets a logarithmic axis if it is positive, spans this factor, and is x or has a unit. Q2 needs less.
+_WIDE, _WIDE_Q2 = 8.0, 2.0
 #: A variable with more distinct values than this is continuous, and its panels are ranges with equally many points.
 _MOST_PANELS, _POINTS_IN_A_RANGE, _MOST_RANGES = 42, 25, 12
 #: One spectrum after another, as for W+, W- and Z, is recognised for up to so many spectra of at least so many points.
@@ -62,7 +62,8 @@ class Variable:
     @property
     def logarithmic(self) -> bool:
         scales = bool(self.unit) or self.name == "x"
-        return scales and self.values.min() > 0 and self.values.max() > _WIDE * self.values.min()
+        wide = _WIDE_Q2 if self.name == "q2" else _WIDE
+        return scales and self.values.min() > 0 and self.values.max() > wide * self.values.min()
 
     def at(self, points: np.ndarray) -> str:
         """The title of a panel with these ``points``."""
@@ -85,6 +86,16 @@ class Panels:
 
     along: Variable
     panels: list[tuple[str, np.ndarray]]
+    #: Whether each point is one of W, in a Drell-Yan table. That has one column for two variables: the
+    #: pseudorapidity of a W's lepton, and the rapidity of a lepton pair.
+    of_w: np.ndarray | None = None
+
+    def label(self, points: np.ndarray | slice = slice(None)) -> str:
+        """The label of the axis for some ``points``, by default for all."""
+        if self.of_w is None:
+            return self.along.label
+        form = "$|{}|$" if self.along.name.startswith("abs_") else "${}$"
+        return " or ".join(form.format(r"\eta" if w else "y") for w in np.unique(self.of_w[points])[::-1])
 
 
 def _with_centres(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -161,6 +172,22 @@ def _with_charges(
     )
 
 
+def _by_boson(layout: Panels, columns: Mapping[str, np.ndarray]) -> Panels:
+    """In a Drell-Yan table of rapidities, the panels of W come first, and then those of Z by their mass."""
+    found = _with_centres(columns)
+    masses = found.get("m_ll", found.get("m_v"))
+    if masses is None or not re.fullmatch("(abs_)?(eta|y)", layout.along.name):
+        return layout
+    of_w = np.abs(masses - _BOSONS["W"]) < _ON_SHELL
+    if of_w.all():  # The rapidity may then be that of the W itself.
+        return layout
+    panels = [
+        (f"$Z$, {title}" if of_w.any() and title.startswith("$M$") else title, own)
+        for title, own in sorted(layout.panels, key=lambda panel: not of_w[panel[1]].all())
+    ]
+    return Panels(layout.along, panels, of_w)
+
+
 def arrange(columns: Mapping[str, np.ndarray], rows: list[int], values: np.ndarray) -> Panels:
     """The panels of a set with the kinematic ``columns``. Without any, its bins are numbered by their ``rows``."""
     found = variables(columns)[:2]
@@ -176,4 +203,4 @@ def arrange(columns: Mapping[str, np.ndarray], rows: list[int], values: np.ndarr
     if "q2" in columns:  # DIS tables repeat their bins for each beam energy, and those belong in one panel.
         return Panels(along, panels)
     panels = [piece for title, own in panels for piece in _spectra(title, own, along, rows)]
-    return Panels(along, _with_charges(panels, columns, values))
+    return _by_boson(Panels(along, _with_charges(panels, columns, values)), columns)

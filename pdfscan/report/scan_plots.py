@@ -12,7 +12,18 @@ from scipy.interpolate import PchipInterpolator
 from pdfscan.analysis.results.scans import HESSIAN_COLUMNS, Contour, Removal, Scan
 from pdfscan.report import labels
 from pdfscan.report.set_names import short_names
-from pdfscan.report.style import BLUE, COLOURS, GREY, LIGHT_GREY, RED, canvas, legend_above, line, numbers
+from pdfscan.report.style import (
+    BLUE,
+    COLOURS,
+    DARK_GREY,
+    GREY,
+    LIGHT_GREY,
+    RED,
+    canvas,
+    legend_above,
+    line,
+    numbers,
+)
 from pdfscan.results import Table
 
 #: The Tier-2 penalty is a sum of such powers. Its root is close to a straight line, so that is what is interpolated.
@@ -90,7 +101,7 @@ def _draw_intervals(axes: Axes, scan: Scan, level: float) -> None:
         )
     ]
     if (low := scan.hessian.lower) is not None and (high := scan.hessian.upper) is not None:
-        bars.append((1.27, f"Hessian: {labels.with_ends(scan.central, low, high)}", "#606060", (low, high)))
+        bars.append((1.27, f"Hessian: {labels.with_ends(scan.central, low, high)}", DARK_GREY, (low, high)))
     for share, label, colour, ends in bars:
         at, height = [last if end is None else end for end, last in zip(ends, reach)], share * level
         axes.plot([at[0], scan.central, at[1]], [height] * 3, "-o", color=colour, markevery=[1], markersize=4)

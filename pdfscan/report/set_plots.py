@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -14,18 +15,21 @@ from pdfscan.report.labels import text
 from pdfscan.report.style import (
     canvas,
     curve_axis,
+    is_known,
     legend_above,
     line,
-    name_panel,
     ranked_band,
     ratio_range,
     value_range,
+    y_label,
 )
 from pdfscan.results import Table
 
 Kind = Literal["absolute", "ratio", "error"]
 #: A curve counts as keeping its sign if it does so at this share of its points. A sea may dip below zero at large x.
 _MOSTLY = 0.85
+#: Relative errors of luminosities that stay below this many per cent are shown whole.
+_WHOLE_ERRORS = 40
 
 
 def _stays_off_zero(central: np.ndarray) -> bool:
@@ -34,19 +38,43 @@ def _stays_off_zero(central: np.ndarray) -> bool:
 
 
 def _draw_errors(
-    axes: Axes, x: np.ndarray, bands: Mapping[str, np.ndarray], name: str, relative: bool
+    axes: Axes, x: np.ndarray, errors: Mapping[str, np.ndarray], relative: bool, whole: float
 ) -> None:
-    """Half the width of each band, over its own central value if ``relative``."""
-    widths = [
-        (high - low) / 2 * (100 / np.abs(central) if relative else 1) for central, low, high in bands.values()
-    ]
-    for rank, (label, width) in enumerate(zip(bands, widths)):
-        axes.plot(x, width, label=label, **line(rank))
-    finite = np.concatenate([[0.0], *(width[np.isfinite(width)] for width in widths)])
-    top = min(1.08 * finite.max(), 1.6 * np.percentile(finite, 85)) if relative else 1.08 * finite.max()
-    axes.set(ylabel=f"error of {name}" + " [%]" * relative, ylim=(0, top or None))
+    """Relative errors diverge at large x. They may leave the panel there, unless they stay below ``whole``."""
+    for rank, (label, error) in enumerate(errors.items()):
+        axes.plot(x, error, label=label, **line(rank))
+    finite = np.concatenate([[0.0], *(error[np.isfinite(error)] for error in errors.values())])
+    top = 1.08 * finite.max()
+    if relative and top > whole:
+        top = min(top, 1.6 * np.percentile(finite, 85))
+    axes.set(ylabel="relative error [%]" if relative else "absolute error", ylim=(0, top or None))
 
 
+def _errors(curves: SetCurves, relative: np.ndarray) -> dict[str, np.ndarray]:
+    """Half the width (flavour, x) of each band, in per cent of its own central value for the ``relative`` flavours."""
+    return {
+        name: (high - low) / 2 * np.where(relative[:, None], 100 / np.abs(central), 1)
+        for name, (central, low, high) in curves.bands.items()
+    }
+
+
+def _against(curves: SetCurves, centre: np.ndarray, relative: np.ndarray) -> SetCurves:
+    """The ``relative`` flavours divided by ``centre`` (flavour, x), and the others with it subtracted."""
+
+    def of(values: np.ndarray) -> np.ndarray:
+        return np.where(relative[:, None], values / centre, values - centre)
+
+    bands = {name: of(own) for name, own in curves.bands.items()}
+    return replace(curves, bands=bands, inputs=[of(own) for own in curves.inputs])
+
+
+def _with_columns(table: Table, **columns: np.ndarray) -> Table:
+    """Each of ``columns`` runs over the table's rows, and is repeated for every set if it has only one set's."""
+    cells = zip(*(cycle(column.ravel().tolist()) for column in columns.values()))
+    return Table([*table.header, *columns], [[*row, *more] for row, more in zip(table.rows, cells)])
+
+
+@np.errstate(all="ignore")
 def comparison_figure(
     curves: SetCurves,
     kind: Kind = "absolute",
@@ -63,44 +91,43 @@ def comparison_figure(
         name: text(name, 30) + (f" (rescaled from {rescaled[name]:.3g}%)" if name in rescaled else "")
         for name in curves.bands
     }
-    table = curves.table()
-    centres = np.tile(curves.bands[reference][0].ravel(), len(curves.bands) + len(curves.inputs)).tolist()
+    centre, known = curves.bands[reference][0], is_known(curves.bands[reference].swapaxes(0, 1))
+    relative = np.array([_stays_off_zero(own) for own in centre])
+    errors, by_row = _errors(curves, relative), relative.repeat(centre.shape[1])
     if kind == "ratio":
-        table = Table([*table.header, "reference"], [[*row, one] for row, one in zip(table.rows, centres)])
-    size = (5.0, 3.6) if len(curves.flavours) == 1 else (3.5, 2.6)
+        curves = _against(curves, centre, relative)
+        table = _with_columns(curves.table(), shown=np.where(by_row, "ratio", "difference"), reference=centre)
+    elif kind == "error":
+        shown = np.where(by_row, "percent", "absolute")
+        table = _with_columns(
+            replace(curves, inputs=[]).table(), shown=shown, error=np.array([*errors.values()])
+        )
+    else:
+        table = curves.table()
+    size = (5.0, 3.6) if len(curves.flavours) == 1 else (3.5, 2.6 if kind == "absolute" else 2.8)
     with canvas(len(curves.flavours), size=size, table=table) as (figure, panels):
         for k, (axes, flavour) in enumerate(zip(panels, curves.flavours)):
-            x, typeset, centre = (
-                curve_axis(axes, curves),
-                labels.expression(flavour),
-                curves.bands[reference][0, k],
-            )
-            bands, relative = (
-                {names[name]: own[:, k] for name, own in curves.bands.items()},
-                _stays_off_zero(centre),
-            )
+            x, bands = curve_axis(axes, curves), np.array([own[:, k] for own in curves.bands.values()])
             if kind == "error":
-                _draw_errors(axes, x, bands, typeset, relative)
+                own_errors = {names[name]: own[k] for name, own in errors.items()}
+                _draw_errors(axes, x, own_errors, relative[k], _WHOLE_ERRORS if curves.mass else 0)
             else:
-                is_ratio = kind == "ratio" and relative
-                base, unit = centre * (kind == "ratio" and not relative), centre if is_ratio else 1
-                shown = [(own - base) / unit for own in bands.values()]
-                for rank, (name, own) in enumerate(zip(bands, shown)):
-                    ranked_band(axes, x, own, rank, name)
-                for rank, own in enumerate(curves.inputs):
-                    label = None if rank else "inputs"
-                    axes.plot(x, (own[k] - base) / unit, color="black", linewidth=0.5, label=label)
-                if is_ratio:
-                    ratio_range(axes, [own[1:] for own in shown])
+                for rank, (name, own) in enumerate(zip(names.values(), bands)):
+                    ranked_band(axes, x, own, rank, name, len(bands))
+                # A single input would be hidden by the result.
+                for own in curves.inputs if len(curves.inputs) > 1 else []:
+                    axes.plot(x, own[k], color="black", linewidth=0.5, label="inputs")
+                if kind == "ratio" and relative[k]:
+                    ratio_range(axes, bands[:, 1:], bands[:, 0, known[k]])
                 else:
-                    value_range(axes, shown, logarithmic=bool(curves.mass) and kind == "absolute")
-                if kind == "ratio":
-                    name_panel(axes, typeset)
-                    axes.set_ylabel(f"{'ratio to' if relative else 'difference from'} {text(reference, 20)}")
-                else:
-                    axes.set_ylabel(
-                        typeset + " [GeV$^{-2}$]" * (bool(curves.mass) and flavour.isidentifier())
-                    )
+                    value_range(axes, bands, logarithmic=bool(curves.mass) and kind == "absolute")
+            if kind == "absolute":
+                unit = " [GeV$^{-2}$]" * (bool(curves.mass) and flavour.isidentifier())
+                axes.set_ylabel(labels.expression(flavour) + unit)
+            else:
+                axes.set_title(labels.expression(flavour), fontsize=13, y=1.0)
+            if kind == "ratio":
+                y_label(axes, "ratio to" if relative[k] else "difference from", text(reference, 22))
             if y_range:
                 axes.set_ylim(y_range)
         legend_above(figure, f"{labels.where(curves)}, {labels.confidence(curves.confidence)}")

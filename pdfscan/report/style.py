@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -26,14 +27,16 @@ BLUE, RED, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
     "#E69F00",
     "#56B4E9",
 )
-GREY, LIGHT_GREY = "#8a8a8a", "#d0d0d0"
+DARK_GREY, GREY, LIGHT_GREY = "#606060", "#8a8a8a", "#d0d0d0"
 #: Lines differ in their dashes as well as in colour, so that they stay apart in black and white. Since five and six
 #: have no common factor, thirty lines are all different.
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1, 1.2, 1, 1.2)))
-#: Further bands are only outlined.
-_HATCHES = ("///", "\\\\\\", "|||")
 #: The factor that curves must span to get a logarithmic vertical axis.
 _DECADES = 100
+#: So many letters fit along the side of a small panel.
+_LABEL_LETTERS = 19
+#: The highest ratio to a reference that a panel is stretched to.
+_HIGHEST_RATIO = 2.5
 _DPI = 140
 _STYLE: Any = {
     # STIX matches the Times of most journals. DejaVu has the letters that it lacks.
@@ -48,6 +51,7 @@ _STYLE: Any = {
     "figure.titlesize": 11,
     "axes.formatter.limits": (-4, 5),
     "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": True,
     "xtick.direction": "in",
     "ytick.direction": "in",
     "xtick.top": True,
@@ -122,26 +126,31 @@ def canvas(
         yield figure, [figure.add_subplot(rows, columns, k + 1) for k in range(panels)]
 
 
-def name_panel(axes: Axes, name: str) -> None:
-    """Write what a panel shows into its upper left corner."""
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 1.5}
-    axes.annotate(
-        name, (0, 1), (10, -9), "axes fraction", "offset points", va="top", fontsize=14, bbox=box, zorder=5
-    )
+def y_label(axes: Axes, words: str, name: str) -> None:
+    """A label such as "ratio to" with a set's ``name``, on two lines if one would be longer than a small panel."""
+    axes.set_ylabel(words + ("\n" if len(words + name) > _LABEL_LETTERS else " ") + name)
+
+
+def legend_entries(figure: Figure) -> dict[str, Any]:
+    """The symbol of each label in any panel. A band and a line of the same label are drawn over each other."""
+    entries: dict[str, dict[type, Artist]] = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels()):
+            entries.setdefault(label, {})[type(handle)] = handle
+    return {label: tuple(own.values()) for label, own in entries.items()}
 
 
 def legend_above(figure: Figure, title: str = "", columns: int | None = None, **options: Any) -> None:
     """One legend above all panels, where it hides nothing. It takes the place of a title, and shows ``title``."""
-    entries = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())
-    }
+    entries = legend_entries(figure)
     # At this font size an inch holds some 15 letters, and the symbol before a label is as wide as 8.
     fitting = int(15 * figure.get_figwidth() / (8 + max(map(len, entries), default=0)))
-    columns = columns or max(1, min(len(entries), fitting))
+    rows = -(-len(entries) // (columns or max(1, fitting))) or 1
+    columns = max(1, -(-len(entries) // rows))
     figure.legend(
         entries.values(), entries, loc="outside upper center", ncols=columns, title=title or None, **options
     )
-    figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(entries) // columns))
+    figure.set_figheight(figure.get_figheight() + 0.22 * rows)
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -161,6 +170,7 @@ def x_axis(axes: Axes, x: Sequence[float] | np.ndarray) -> None:
     axes.set_xscale("function", functions=(_stretched, _unstretched))
     low, high = x[0], x[-1]
     decades = {10.0**power: f"$10^{{{power}}}$" for power in range(-9, -1)}
+    decades |= {0.01: "0.01"} if low > 1e-3 else {}
     candidates = decades | {at: f"{at:g}" for at in (0.1, 0.3, 0.6, 0.9, 0.03, 0.2, 0.4, 0.5, 0.7, 0.8, 0.05)}
     # Ticks are taken in this order, as long as their labels keep clear of each other.
     room, ticks = _LABEL_WIDTH * (_stretched(high) - _stretched(low)), dict[float, str]()
@@ -238,30 +248,50 @@ def band(axes: Axes, x: Any, curves: Any, colour: str, label: str, filled: bool 
     axes.plot(x, central, color=colour, linewidth=1)
 
 
-def ranked_band(axes: Axes, x: Any, curves: Any, rank: int, label: str) -> None:
-    """One of several bands in a panel. The first is shaded, and later ones are hatched, so that none is hidden."""
+def ranked_band(
+    axes: Axes, x: Any, curves: Any, rank: int, label: str, count: int = 2, width: float = 1.5
+) -> None:
+    """One of ``count`` bands in a panel. The first is shaded, and the second of two is hatched.
+
+    Several hatchings cannot be told apart, so of more bands the later ones are tinted and outlined. ``width``
+    is that of the central line.
+    """
     (central, low, high), style = numbers(curves), line(rank)
+    look: dict[str, Any] = {"edgecolor": (style["color"], 0.8), "linewidth": 0.6}
     if rank == 0:
-        look: dict[str, Any] = {"facecolor": (style["color"], 0.3), "linewidth": 0}
+        look = {"facecolor": (style["color"], 0.3), "linewidth": 0}
+    elif count == 2:
+        look |= {"facecolor": "none", "hatch": "///"}
     else:
-        hatch = _HATCHES[rank - 1] if rank <= len(_HATCHES) else None
-        look = {"facecolor": "none", "edgecolor": (style["color"], 0.8), "linewidth": 0.7, "hatch": hatch}
-    axes.fill_between(x, low, high, label=label, **look)
-    axes.plot(x, central, linewidth=1.5, zorder=3, **style)
+        look |= {"facecolor": (style["color"], 0.1)}
+    if (high > low).any():
+        axes.fill_between(x, low, high, label=label, **look)
+    axes.plot(x, central, linewidth=width, zorder=3, label=label, **style)
 
 
-def ratio_range(axes: Axes, ratios: Any) -> None:
-    """Limits around 1 that suit the usual width of the bands. At the ends in x they widen, and may leave the panel."""
-    deviations = np.abs(numbers(ratios) - 1).ravel()
+def is_known(curves: np.ndarray) -> np.ndarray:
+    """Where a band (..., central, lower and upper; x) has an error below 50%. Elsewhere a ratio may run away."""
+    central, low, high = np.moveaxis(curves, -2, 0)
+    return np.asarray(high - low < np.abs(central))
+
+
+def ratio_range(axes: Axes, edges: Any, held: Any = ()) -> None:
+    """Limits around 1 that suit the usual width of the bands with these ``edges``, and include the values ``held``.
+
+    At the ends in x the bands widen, and may leave the panel.
+    """
+    deviations = np.abs(numbers(edges) - 1).ravel()
     deviations = deviations[np.isfinite(deviations)]
     half = float(np.clip(1.6 * np.percentile(deviations, 85), 0.02, 1.2)) if len(deviations) else 1.0
-    axes.set_ylim(1 - half, 1 + half)
+    held = np.append(held, 1).clip(0, _HIGHEST_RATIO)
+    low, high = np.nanmin(held), np.nanmax(held)
+    axes.set_ylim(min(1 - half, low - 0.05 * (high - low)), max(1 + half, high + 0.05 * (high - low)))
 
 
 def value_range(axes: Axes, curves: Any, logarithmic: bool = False) -> None:
     """Limits that hold the central values of ``curves`` (..., central, lower and upper; x), and most of their bands.
 
-    The ratio of two small PDFs may run away at large x. Its last points then leave the panel. With
+    The ratio of two small PDFs may run away at large x. Where its error is above 50%, it may leave the panel. With
     ``logarithmic``, positive curves that span many decades get a logarithmic axis.
     """
     values = numbers(curves).reshape(-1, 3, np.shape(curves)[-1])
@@ -274,5 +304,7 @@ def value_range(axes: Axes, curves: Any, logarithmic: bool = False) -> None:
     low, high = np.nanpercentile(np.where(np.isfinite(values), values, np.nan), [5, 95])
     room = high - low
     low, high = max(np.nanmin(values), low - 0.6 * room), min(np.nanmax(values), high + 0.6 * room)
+    held = values[:, 0][is_known(values)]
+    low, high = held.min(initial=low), held.max(initial=high)
     if high > low:
         axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))

@@ -96,18 +96,25 @@ def draw_map(axes: Axes, values: np.ndarray, about: Survey, norm: Normalize, col
     axes.set_yticks(middles, names)
     axes.tick_params(length=0)
     for edge in size * np.arange(1, count) - 0.5:
-        axes.axhline(edge, color="white", linewidth=0.8)
-        axes.axvline(edge, color="white", linewidth=0.8)
+        axes.axhline(edge, color="black", linewidth=0.8)
+        axes.axvline(edge, color="black", linewidth=0.8)
     span = f"${labels.number(about.x[0])}$ to ${labels.number(about.x[-1])}$ in each block"
     axes.set(xlabel=f"numerator, $x_1$ from {span}", ylabel="denominator, $x_2$")
     return image
 
 
+def map_title(about: Survey) -> str:
+    return f"$f_i(x_1) / f_j(x_2)$ at {labels.where(about)}; {labels.tolerance(about.tolerance)}"
+
+
 def ratio_map_figure(ratios: RatioMap) -> Figure:
     """The relative uncertainty of every ratio, by the Hessian and by scans."""
-    title = f"$f_i(x_1) / f_j(x_2)$ at {labels.where(ratios)}; {labels.tolerance(ratios.tolerance)}"
-    methods = {"Hessian": ratios.hessian, "Scan (white dots: unbounded; crosses: failed)": ratios.scan}
-    with canvas(2, size=(4.9, 4.5), title=title, table=ratios.table()) as (figure, panels):
+    marked = np.isin(ratios.status, ["unbounded", "failed"]).any()
+    methods = {
+        "Hessian": ratios.hessian,
+        "Scan" + " (white dots: unbounded; crosses: failed)" * bool(marked): ratios.scan,
+    }
+    with canvas(2, size=(4.9, 4.5), title=map_title(ratios), table=ratios.table()) as (figure, panels):
         for axes, (name, intervals) in zip(panels, methods.items()):
             image = draw_map(axes, relative_widths(intervals), ratios, LogNorm(*UNCERTAINTY_RANGE), "viridis")
             axes.set_title(name)
@@ -231,7 +238,7 @@ def spectra_figure(group: Sequence[Spectrum]) -> Figure:
                 horizontal_axis(axes, layout.along, 4)
             if values[points].min() > 0 and values[points].max() > 100 * values[points].min():
                 axes.set_yscale("log")
-            axes.set(xlabel=layout.along.label, title=title)
+            axes.set(xlabel=layout.label(points), title=title)
         for axes in panels[::4]:
             axes.set_ylabel(name)
         legend_above(figure, "Hessian errors at 68% CL")

@@ -1,6 +1,6 @@
 """The surrogate against the truth: Figs. 2-6 and 24 of arXiv:2201.06586."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pdfscan.analysis.results.training import ValidationSummary
-from pdfscan.report.labels import text
+from pdfscan.report.labels import observable, text
 from pdfscan.report.set_names import short_names
 from pdfscan.report.style import BLUE, COLOURS, GREY, ORANGE, RED, canvas, legend_above
 from pdfscan.results import Table
@@ -19,8 +19,8 @@ from pdfscan.surrogate.roles import CHECK, TEST, TRAIN
 _POINTS, _WORST_SETS, _PANELS, _ROWS = 1500, 3, 6, 60
 
 
-def _strips(names: Sequence[str], values: np.ndarray, label: str) -> Figure:
-    """A row for each of ``names``, with a tick at each of its ``values`` (point, name)."""
+def _strips(names: Sequence[str], shown: Mapping[str, str], values: np.ndarray, label: str) -> Figure:
+    """A row for each of ``names``, labelled as ``shown``, with a tick at each of its ``values`` (point, name)."""
     table = Table(
         ["name", "error"], [[name, value] for name, own in zip(names, values.T.tolist()) for value in own]
     )
@@ -28,7 +28,7 @@ def _strips(names: Sequence[str], values: np.ndarray, label: str) -> Figure:
         axes.axvline(0, color=GREY, linewidth=0.6)
         rows = np.tile(np.arange(len(names)), len(values))
         axes.plot(values.ravel(), rows, "|", color=BLUE)
-        axes.set_yticks(range(len(names)), [short_names(names)[name] for name in names], fontsize=10)
+        axes.set_yticks(range(len(names)), [shown[name] for name in names], fontsize=10)
         axes.tick_params(axis="y", length=0)
         axes.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
     return figure
@@ -38,12 +38,13 @@ class ValidationPlots:
     """The figures of one validation, from the ``arrays`` of its comparison.
 
     Their ``true`` and ``predicted`` values are (point, column), with the total chi2, each data set's chi2 and each
-    observable as the columns.
+    observable as the columns. ``observables`` are the labels of those that have one.
     """
 
-    def __init__(self, summary: ValidationSummary, arrays: Arrays) -> None:
+    def __init__(self, summary: ValidationSummary, arrays: Arrays, observables: Mapping[str, str]) -> None:
         self._true, self._predicted, self._role = arrays["true"], arrays["predicted"], arrays["role"]
         self._names, self._chi2_columns = [name for name, _ in summary.errors], 1 + len(summary.datasets)
+        self._shown = short_names(self._names) | {name: observable(one) for name, one in observables.items()}
         with np.errstate(all="ignore"):
             self._deviation = self._predicted / self._true - 1
         #: The label, the colour and the rows of each group of points.
@@ -71,12 +72,12 @@ class ValidationPlots:
         used = deviation[np.any([rows for _, _, rows in self._groups], 0) & np.isfinite(deviation)]
         if len(used) and (half := 2.5 * np.percentile(np.abs(used), 99)) > 0:
             axes.set_ylim(-half, half)
-        name, is_chi2 = short_names(self._names)[self._names[column]], column < self._chi2_columns
+        name, is_chi2 = self._shown[self._names[column]], column < self._chi2_columns
         axes.set(
             xlabel=rf"true $\chi^2$: {name}" if is_chi2 else f"true {name}", ylabel="network / truth $-$ 1"
         )
         axes.locator_params(nbins=5)
-        axes.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
+        axes.ticklabel_format(axis="y", scilimits=(-2, 3))
 
     def _ratios(self, columns: Sequence[int]) -> Figure:
         rows = [
@@ -109,12 +110,15 @@ class ValidationPlots:
         """The absolute error of Delta chi2 at each check point, which is what moves the end of a scan."""
         errors = (self._predicted_rise - self._true_rise)[:, : self._chi2_columns]
         label = r"error of $\Delta\chi^2$ at the eigenvector sets"
-        return _strips(self._names[: self._chi2_columns], errors, label)
+        return _strips(self._names[: self._chi2_columns], self._shown, errors, label)
 
     def observable_errors(self) -> Figure:
         columns, label = slice(self._chi2_columns, self._chi2_columns + _ROWS), "network / truth $-$ 1"
         return _strips(
-            self._names[columns], self._deviation[self._checks, columns], f"{label} at the eigenvector sets"
+            self._names[columns],
+            self._shown,
+            self._deviation[self._checks, columns],
+            f"{label} at the eigenvector sets",
         )
 
     def eigenvector_profiles(self) -> Figure:
@@ -139,5 +143,7 @@ class ValidationPlots:
                 axes.plot(d, learned, "+", color=RED, label="network")
                 axes.set(xlabel=f"$d$ along eigenvector {k + 1}", ylabel=r"$\Delta\chi^2$ of the data")
                 axes.locator_params(nbins=4)
+                # On a scale of its own, a direction that the data do not constrain would look like a failure.
+                axes.sharey(panels[0])
             legend_above(figure)
         return figure

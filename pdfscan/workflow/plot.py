@@ -32,6 +32,8 @@ _FILES: dict[Kind, tuple[str, str]] = {
 }
 #: The points of a smooth curve. Each mass costs an integral, so luminosities get fewer.
 _X_POINTS, _MASS_POINTS = 150, 40
+#: The option behind each setting of the curves, for messages.
+_OPTIONS = {"q": "--q", "sqrt_s": "--sqrt-s", "x_min": "--x-range", "x_max": "--x-range"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,13 @@ class Request:
 
 
 def _open(name: str) -> tuple[str, PdfSet]:
-    """A set, and its label. A run, given by its folder or its configuration, stands for its Hessian set."""
+    """A set, and its label. A run, given by its folder or its configuration, stands for its Hessian set.
+
+    NAME/MEMBER is one member of either.
+    """
+    member = None
+    if not Path(name).exists() and (found := re.fullmatch(r"(.+)/(\d+)", name)):
+        name, member = found[1], int(found[2])
     place = Path(name)
     if not is_run(place) and (
         name in bundled_names() or (place.suffix in (".yaml", ".yml") and place.is_file())
@@ -66,8 +74,9 @@ def _open(name: str) -> tuple[str, PdfSet]:
         raise InputError(
             f"no PDF set or run '{name}' was found; 'pdfscan download CONFIG --pdf NAME' fetches sets"
         )
-    pdf_set = load_set(entry, with_variations=True)
-    return place.resolve().name if is_run(place) else pdf_set.name, pdf_set
+    pdf_set = load_set(entry, member, with_variations=True)
+    label = place.resolve().name if is_run(place) else pdf_set.name
+    return label if member is None else f"{label}/{member}", pdf_set
 
 
 def _labelled(names: Sequence[str], given: Sequence[str]) -> dict[str, PdfSet]:
@@ -91,7 +100,14 @@ def _hadron(sets: Mapping[str, PdfSet]) -> str:
 
 
 def _curves(sets: Mapping[str, PdfSet], settings: dict[str, Any], confidence: float) -> SetCurves:
-    values = curve_values(validate_section(Curves, settings), build_evolution(validate_config({})).qcd)
+    try:
+        checked = validate_section(Curves, settings)
+    except InputError as error:
+        key, _, cause = str(error).partition(": ")
+        options = _OPTIONS | {"flavours": "--luminosity" if "sqrt_s" in settings else "--flavour"}
+        cause = cause.replace("need 'sqrt_s'", "need --luminosity")
+        raise InputError(f"{options.get(key.partition('.')[0], key)}: {cause}") from None
+    values = curve_values(checked, build_evolution(validate_config({})).qcd)
     return compared(sets, values, _hadron(sets), confidence)
 
 
@@ -102,6 +118,12 @@ def plot(names: Sequence[str], request: Request, folder: Path) -> tuple[list[Pat
     """
     if request.y_range and (len(request.kinds) != 1 or not request.y_range[0] < request.y_range[1]):
         raise InputError("--y-range: needs ascending ends, and one --kind for which they hold")
+    if request.x_range and not request.x_range[0] < request.x_range[1]:
+        raise InputError("--x-range: needs ascending ends")
+    if request.mass_range and not 0 < request.mass_range[0] < request.mass_range[1] < request.sqrt_s:
+        raise InputError(
+            f"--mass-range: needs ascending ends between 0 and --sqrt-s, which is {request.sqrt_s:g} GeV"
+        )
     sets = _labelled(names, request.labels)
     reference = (dict(zip(names, sets)) | {label: label for label in sets}).get(request.reference or names[0])
     if reference is None:

@@ -20,8 +20,8 @@ from pdfscan.workflow.pipeline import Pipeline, require_passed
 if TYPE_CHECKING:
     from pdfscan.analysis.profiling import Update
 
-#: The scale in GeV at which the page shows the PDFs, besides the lowest one.
-_HIGH_SCALE = 100.0
+#: The scales in GeV at which the page shows the PDFs.
+_SCALES = (2.0, 100.0)
 
 
 def profiling(pipeline: Pipeline, pdf: str | None) -> Pipeline:
@@ -101,7 +101,7 @@ def _write_page(config: Config, update: "Update", result: Profile, folder: Path)
         pulls.append(found.with_band(lower, upper, confidence))
     write_pulls(folder, pulls[1])
     first, hadron = sets[result.pdf], model.form.hadron
-    scales = np.unique(np.clip([model.evolution.qcd.q0, _HIGH_SCALE], *first.q_range)).tolist()
+    scales = np.unique(np.clip(np.maximum(_SCALES, model.evolution.qcd.q0), *first.q_range)).tolist()
     curves = [
         compared(sets, usual_values([first], hadron, q), hadron, exact_level(confidence)) for q in scales
     ]

@@ -49,7 +49,8 @@ def test_the_set_that_a_new_one_fights_comes_first(small_run, tmp_path):
         "lm_scan": {"likelihood": "exact", "observables": ["up"], "plots": 0, "points": 3},
     }
     cli("lm-scan", SMALL, "--run-dir", tmp_path / "new", "--with-inputs", *options(settings))
-    cli("impact", small_run, tmp_path / "new", "--out", tmp_path)
+    cli("impact", small_run, tmp_path / "new", "--out", tmp_path, "--label", "old $fit")
+    assert (tmp_path / "intervals.csv").read_text().splitlines()[1].startswith("old $fit,up,")
     ranked = json.loads((tmp_path / "impact.json").read_text())["tensions"]
     # BCDMS's proton data are defined differently in the two runs, and so are not ranked.
     assert [one["dataset"] for one in ranked] == ["NMC_NC_NOTFIXED_EM-F2", "BCDMS_NC_NOTFIXED_D_EM-F2"]
