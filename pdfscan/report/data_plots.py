@@ -30,6 +30,8 @@ _SHOWN = 90
 #: It grows by up to these factors to hold the other points, and the theory's bands. With more, the points could not
 #: be told apart.
 _FARTHEST_POINT, _WIDEST_BAND = 1.6, 6
+#: A ratio is shown up to this multiple of the set's median one. Nearly empty bins may lie far above.
+_HIGHEST_RATIO = 3
 #: Rows that cover less than this share of a logarithmic range get their own.
 _NARROW = 0.75
 _UNSHIFTED = "data before the shifts"
@@ -105,17 +107,13 @@ class _View:
         else:
             ideal = float(self.kind == "ratio")
             half = np.nanpercentile(np.nanmax(np.abs(reach - ideal), 0), _SHOWN) or 1.0
-            # A ratio of cross sections has nothing to show below zero.
-            shown = (
-                ideal
-                + half
-                * np.r_[
-                    -0.5,
-                    0.5,
-                    np.clip((reach - ideal) / half, -_FARTHEST_POINT, _FARTHEST_POINT).ravel(),
-                    np.clip((np.array(theories) - ideal) / half, -_WIDEST_BAND, _WIDEST_BAND).ravel(),
-                ]
-            ).clip(0 if ideal and shifted.min() >= 0 else -np.inf)
+            away = [
+                np.clip(np.ravel(values) - ideal, -most * half, most * half)
+                for values, most in ((reach, _FARTHEST_POINT), (theories, _WIDEST_BAND))
+            ]
+            shown = ideal + np.concatenate([[-half / 2, half / 2], *away])
+            if self.kind == "ratio" and shifted.min() >= 0:  # A cross section has nothing to show below zero.
+                shown = shown.clip(0, _HIGHEST_RATIO * max(1, np.median(self._of(points.data))))
         low, high = np.nanmin(shown), np.nanmax(shown)
         return low - 0.08 * (high - low), high + 0.08 * (high - low)
 
@@ -170,10 +168,10 @@ def _vertical_ticks(axes: Axes, height: float) -> str:
     There is no room above the panel for their common power of ten, so that is returned for the axis's label.
     """
     low, high = axes.get_ylim()
-    inset, power = 0.05 / height * (high - low), int(np.log10(max(-low, high)))
+    inset, power = 0.05 / height * (high - low), int(np.floor(np.log10(max(-low, high))))
     locator = MaxNLocator(max(4, int(3.5 * height)), steps=[1, 2, 5, 10], min_n_ticks=3)
     ticks = [at for at in locator.tick_values(low + inset, high - inset) if low + inset <= at <= high - inset]
-    if -3 < power < 4:
+    if -3 <= power < 4:
         axes.set_yticks(ticks)
         return ""
     axes.set_yticks(ticks, [f"${round(at / 10.0**power, 9):zg}$" for at in ticks])

@@ -198,6 +198,13 @@ def arrange(columns: Mapping[str, np.ndarray], rows: list[int], values: np.ndarr
         if found
         else Variable("bin", "bin" if len(rows) > 1 else "total", "", np.array(rows, dtype=float))
     )
+    if (
+        len(found) == 1 and len(rows) <= _MOST_SPECTRA
+    ):  # The total cross sections of W+, W- and Z have a mass each.
+        totals = [(along.at(own), own) for own in np.arange(len(rows))[:, None]]
+        if all(title.strip("$") in _BOSONS for title, _ in totals):
+            along = Variable("bin", "total", "", np.zeros(len(rows)))
+            return Panels(along, _with_charges(totals, columns, values))
     groups = _groups(found[1]) if len(found) > 1 else [np.arange(len(rows))]
     panels = [(found[1].at(own) if len(groups) > 1 else "", own) for own in groups]
     if "q2" in columns:  # DIS tables repeat their bins for each beam energy, and those belong in one panel.
