@@ -163,7 +163,9 @@ def _with_charges(
 ) -> list[tuple[str, np.ndarray]]:
     """Tables do not say which of two spectra of W is which. Two protons make more W+ than W-, so the sizes tell."""
     masses = [one for name, one in _with_centres(columns).items() if re.fullmatch("m_[a-z]+", name)]
-    if not masses or np.min(columns.get("sqrts", 0)) < _LHC:
+    energy = np.min(columns.get("sqrts", 0))
+    # An energy that is too low to make a W is in TeV.
+    if not masses or energy * (1000 if energy < _BOSONS["W"] else 1) < _LHC:
         return panels
     of_w = [k for k, (_, own) in enumerate(panels) if np.abs(masses[0][own] - _BOSONS["W"]).max() < _ON_SHELL]
     charges = dict(zip(sorted(of_w, key=lambda k: values[panels[k][1]].sum()), ("$W^-$", "$W^+$")))
