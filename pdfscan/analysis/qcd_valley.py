@@ -44,6 +44,15 @@ def _held_fits(
     return minimise(objective, starts, *effort)
 
 
+def fits_at(likelihood: Likelihood, starts: Tensor, ranges: Mapping[str, tuple[float, float]]) -> Tensor:
+    """The fits (row, par) from ``starts`` (row, par), each with the alpha_s and the masses of its start."""
+    free = likelihood.form.parameters
+    low, high = tensor([ranges[free.names[place]] for place in free.qcd]).T
+    fits = _held_fits(likelihood, starts, free.qcd, high - low, _FINE).parameters
+    fits[:, free.qcd] = starts[:, free.qcd]
+    return fits
+
+
 def qcd_valley(likelihood: Likelihood, best: Tensor, ranges: Mapping[str, tuple[float, float]]) -> Tensor:
     """Rough fits (row, par) at evenly spaced values of each free one of alpha_s and the masses, within ``ranges``.
 

@@ -13,6 +13,7 @@ from pdfscan.analysis.scans import Quantity
 from pdfscan.analysis.surface import Surface
 from pdfscan.config.build.analyses import Analyses
 from pdfscan.config.build.approximations import approximations
+from pdfscan.config.build.mass_steps import deviations, require_accurate
 from pdfscan.config.build.written_sets import hessian_set
 from pdfscan.config.stages.sampling import Sampling
 from pdfscan.errors import InputError, StageError
@@ -38,6 +39,12 @@ def refittable_surface(job: Job, stage: str) -> Surface:
     if not job.config.has_theory or not (surface := load_surface(job.config, job.inputs)).checked:
         raise InputError(f"{stage}: needs pdfscan's own theory for every data set, and no chi2 from outside")
     return surface
+
+
+def require_accurate_masses(job: Job, surface: Surface, settings: Sampling) -> None:
+    """Samples resolve a far smaller Delta chi2 than the usual tolerance, so they ask more of the interpolation."""
+    found = deviations(job.config, surface.model, surface.minimum)
+    require_accurate(job.config, found, tolerance_of(settings.inflate))
 
 
 def experiments_in_units(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from pdfscan.analysis.qcd_valley import preferences
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
+from pdfscan.config.build import mass_steps
 from pdfscan.config.build.curves import curve_values
 from pdfscan.config.build.formulas import Formulas
 from pdfscan.config.build.model import build_tolerance
@@ -49,7 +50,13 @@ class Analyses:
         """That of scans: at ``confidence``, or else at ``lm_scan.confidence``, or else as configured."""
         configured = build_tolerance(self.config)
         with naming("confidence"):
-            return configured.at(confidence or self.config.lm_scan.confidence)
+            tolerance = configured.at(confidence or self.config.lm_scan.confidence)
+        mass_steps.require_accurate(self.config, self._deviations, tolerance)
+        return tolerance
+
+    @cached_property
+    def _deviations(self) -> list[mass_steps.Deviation]:
+        return mass_steps.deviations(self.config, self.surface.model, self.surface.minimum)
 
     def _curves(self, settings: Curves) -> CurveValues:
         def build(one: Luminosity) -> list[Formula]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from pdfscan.analysis.best_fit import Minimum, find_minimum
 from pdfscan.confidence import rescaled
 from pdfscan.config import Config
-from pdfscan.config.build import corrections, forms
+from pdfscan.config.build import corrections, forms, mass_steps
 from pdfscan.config.build.datasets import Selected, build_theories, read_datasets
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.plausibility import suspecting_data
@@ -191,12 +191,14 @@ def _t0_basis(config: Config) -> SetBasis | None:
 def fixed_t0(config: Config, model: FitModel) -> np.ndarray | None:
     """The predictions (point,) of the set that ``likelihood.t0`` names, if it names one.
 
-    They come from the set's own grid, alpha_s and masses, so that they stay the same when the theory is varied.
+    They come from the set's own grid, alpha_s and masses, at the central scales, so that they stay the same when the
+    theory is varied.
     """
     if (basis := _t0_basis(config)) is None:
         return None
+    central = config.theory.model_copy(update={"mu_r": 1.0, "mu_f": 1.0})
     with naming("likelihood.t0"):
-        predictor = set_predictor(config, basis)
+        predictor = set_predictor(config.model_copy(update={"theory": central}), basis)
     return array(predictor.predictions(Mixture(Dual(eye(1)))).value[0])
 
 
@@ -211,4 +213,7 @@ def fit_model(config: Config, model: FitModel) -> Minimum:
                 f"theory_parameters.{name}: the data pull it to {value:.4g}, where its tables end; "
                 f"{remedy}, or give it a prior"
             )
+    mass_steps.require_accurate(
+        config, mass_steps.deviations(config, model, minimum), build_tolerance(config)
+    )
     return minimum

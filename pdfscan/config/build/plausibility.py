@@ -15,6 +15,7 @@ from pdfscan.analysis.best_fit import Minimum
 from pdfscan.analysis.fit_quality import bound_warnings
 from pdfscan.analysis.results.fit import BestFit
 from pdfscan.config import Config
+from pdfscan.config.build.mass_steps import deviations, step_warnings
 from pdfscan.config.build.published import profile_warnings
 from pdfscan.config.dataset import Dataset
 from pdfscan.data import nnpdf
@@ -143,7 +144,10 @@ def fit_warnings(config: Config, model: FitModel, minimum: Minimum, fit: BestFit
     theory = model.predictions(minimum.parameters[None])[0]
     shifts = {name: z for name, z in fit.parameters.items() if name not in config.theory_parameters}
     of_the_set = profile_warnings(config, shifts) if config.parametrisation.set else []
-    return data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit) + of_the_set
+    steps = step_warnings(deviations(config, model, minimum))
+    return (
+        data_warnings(config, model, theory, chi2) + bound_warnings(model, minimum, fit) + of_the_set + steps
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pdfscan.analysis.results.sets import HessianSummary
 from pdfscan.analysis.set_curves import set_curves
 from pdfscan.analysis.surface import hessian_ends
 from pdfscan.config.build.approximations import approximations
+from pdfscan.config.build.mass_steps import deviations, require_accurate
 from pdfscan.config.build.model import written_tolerance
 from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.report.tables_out import write_csv, write_pulls
@@ -21,6 +22,7 @@ from pdfscan.workflow.stored_fit import load_surface
 def run(job: Job) -> HessianSummary:
     config, folder = job.config, job.folder
     surface, tolerance = load_surface(config, job.inputs), written_tolerance(config)
+    require_accurate(config, deviations(config, surface.model, surface.minimum), tolerance)
     model, found = surface.model, surface.eigenvectors(tolerance)
     name, parameters = config.hessian.name or f"{slug(config.name)}_hessian", model.form.parameters.names
     pdf_set, variations = write_hessian_sets(config, surface, tolerance, name, folder)

@@ -69,6 +69,7 @@ def _valleys(surface: Surface, samples: Tensor) -> list[Valley]:
 
 def run(job: Job) -> PosteriorSummary:
     settings, surface = job.config.posterior or Posterior(), load_surface(job.config, job.inputs)
+    sampled.require_accurate_masses(job, surface, settings)
     quantities, names = sampled.configured_quantities(job, surface), surface.form.parameters.names
     chains, accepted = _chains(job, settings, surface)
     save_arrays(job.folder / "samples.npz", {"names": np.array(names), "parameters": chains})

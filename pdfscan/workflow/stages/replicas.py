@@ -13,6 +13,7 @@ from pdfscan.workflow.pipeline import Job
 
 def run(job: Job) -> ReplicasSummary:
     settings, surface = job.config.replicas or Replicas(), sampled.refittable_surface(job, "replicas")
+    sampled.require_accurate_masses(job, surface, settings)
     quantities, experiments = (
         sampled.configured_quantities(job, surface),
         Experiments.replicas(surface, settings.inflate),
