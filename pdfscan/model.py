@@ -90,6 +90,14 @@ class FitModel:
         """The exact predictions of all data sets, or of ``theories``, for PDFs whose shapes have this ``mixing``."""
         return exact_predictor(theories or list(self.theories.values()), table_mixing(self.evolution, mixing))
 
+    @property
+    def free_ranges(self) -> dict[int, tuple[float, float]]:
+        """The tables' range for each free one of alpha_s, mc and mb, by its place among the parameters."""
+        if not isinstance(self.evolution, VariedEvolution):
+            return {}
+        names = self.form.parameters.names
+        return {names.index(name): ends for name, ends in self.evolution.ranges.items() if name in names}
+
     def require_tabulated(self, state: State) -> None:
         """Refuse values of alpha_s or a mass outside the range that the tables cover."""
         if isinstance(self.evolution, VariedEvolution):

@@ -1,18 +1,19 @@
 """The ends of scans as every analysis reports them: with what stops them, and whether the priors move them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pdfscan.analysis.range_ends import range_ends
 from pdfscan.analysis.results.scans import Endpoint, LowerMinimum, Status
 from pdfscan.analysis.surface import Surface
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.prior_check import moved_by_priors
-from pdfscan.inference.rays import STATUSES, Ends, Rays
+from pdfscan.inference.rays import AT_LIMIT, STATUSES, Ends, Rays
 from pdfscan.tensors import array, tensor
 from pdfscan.theory.observables import Observables
 
@@ -26,11 +27,20 @@ _LOWER = 1e-3
 
 @dataclass(frozen=True)
 class JudgedEnds:
-    """``ends`` with, for each, whether looser priors move it and the data sets that stop it, strongest first."""
+    """``ends`` with, for each, whether looser priors move it and the data sets that stop it, strongest first.
+
+    ``cut_by_range`` names those of alpha_s, mc and mb that are at an end of their tables there.
+    """
 
     ends: Ends
     prior_dominated: list[bool]
     constrained_by: list[list[str]]
+    cut_by_range: list[list[str]]
+
+    @property
+    def cutting(self) -> list[str]:
+        """The names of ``cut_by_range`` at any end."""
+        return list(dict.fromkeys(name for own in self.cut_by_range for name in own))
 
     @property
     def values(self) -> np.ndarray:
@@ -85,7 +95,10 @@ def judge(
     widths = _widths(scanner, observables, rays, ends)
     moved = moved_by_priors(scanner, observables, rays, ends, widths, surface.pool)
     sets = _stopping_sets(scanner, rays, ends, surface.names, surface.weights if weights is None else weights)
-    return JudgedEnds(ends, moved.tolist(), sets)
+    at_ends = zip(range_ends(surface.model, ends.parameters), ends.has_value.tolist())
+    cut = [names if has_value else [] for names, has_value in at_ends]
+    status = ends.status.masked_fill(tensor([len(names) for names in cut]) > 0, AT_LIMIT)
+    return JudgedEnds(replace(ends, status=status), moved.tolist(), sets, cut)
 
 
 def both_ends(
@@ -126,6 +139,7 @@ def endpoints(surface: Surface, judged: JudgedEnds, checked: Sequence[bool]) -> 
                 reached=float(ends.values[row, 0]),
                 parameters=surface.form.parameters.named(ends.parameters[row]),
                 outside_training_region=outside[row],
+                cut_by_range=judged.cut_by_range[row] or None,
             )
         )
     return found

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
+from pdfscan.analysis.range_ends import cut_warnings, cutting_samples
 from pdfscan.analysis.results.sampling import Compared, Comparison, Estimate, Spread
 from pdfscan.analysis.results.scans import Scan
 from pdfscan.analysis.scans import Quantity, scan
@@ -91,7 +92,7 @@ def compare(
 ) -> Comparison:
     """The Hessian's and the scan's interval beside those of ``samples`` (row, par), which are given by method."""
     tolerance = tolerance_of(inflate)
-    scans = scan(surface, quantities, _PROFILE_POINTS, tolerance).scans
+    scans = (found := scan(surface, quantities, _PROFILE_POINTS, tolerance)).scans
     values = {
         method: np.concatenate(list(_values(surface.model, quantities, own)))
         for method, own in samples.items()
@@ -108,4 +109,6 @@ def compare(
     warnings = [f"the scan of {name}: {one.remarks}" for name, one in compared.items() if one.remarks]
     for k, name in enumerate(compared):
         warnings += _gaps(name, scans[name], {method: own[:, k] for method, own in values.items()})
+    cutting = [name for own in samples.values() for name in cutting_samples(surface.model, own)]
+    warnings += cut_warnings(surface.model, cutting + found.cut_by_range)
     return Comparison(observables=compared, tolerance=str(tolerance), warnings=warnings, approximations=[])

@@ -114,7 +114,7 @@ def scan(surface: Surface, quantities: Sequence[Quantity], points: int, toleranc
     profile = profiles.profile(scanner, observables, rays, ends, surface.pool, fractions)
     hessian = surface.hessian_intervals(observables, tolerance).T
     checked = [_is_checked(surface, one) for one in quantities for _side in range(2)]
-    described = endpoints(surface, judge(surface, scanner, observables, rays, ends), checked)
+    described = endpoints(surface, judged := judge(surface, scanner, observables, rays, ends), checked)
     scans = {}
     for k, quantity in enumerate(quantities):
         central, rows = float(hessian[k, 0]), indices(range(2 * side * k, 2 * side * (k + 1)))
@@ -127,7 +127,7 @@ def scan(surface: Surface, quantities: Sequence[Quantity], points: int, toleranc
             tolerance=str(tolerance),
             profile=_profile(surface, profile.take(rows), central),
         )
-    return Findings(scans=scans, lower_minimum=lower_minimum(scanner))
+    return Findings(scans=scans, lower_minimum=lower_minimum(scanner), cut_by_range=judged.cutting)
 
 
 def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Tolerance) -> Findings:
@@ -143,11 +143,12 @@ def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Toleran
     likelihood, guide = surface.final_for(weights), surface.guide_for(weights)
     origins, converged = surface.minima(likelihood, surface.best, guide)
     scanner = Scanner(likelihood, origins, tolerance, guide, local=surface.guide_is_local)
-    studies = {}
+    studies, cutting = {}, []
     for quantity in quantities:
         observables = scannable(surface, [quantity])
         judged = both_ends(surface, scanner, observables, weights=weights)
         judged.ends.status[~converged.repeat_interleave(2)] = FAILED
+        cutting += judged.cutting
         checked = [_is_checked(surface, quantity)] * 2 * len(weights)
         ends = [replace(end, parameters=None) for end in endpoints(surface, judged, checked)]
         centres = scanner.values(observables, origins)[:, 0].tolist()
@@ -161,20 +162,23 @@ def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Toleran
             hessian=_hessian_interval(surface.hessian_intervals(observables, tolerance)[:, 0]),
             without=dict(zip((surface.names[k] for k in present), reduced)),
         )
-    return Findings(removal=studies)
+    return Findings(removal=studies, cut_by_range=cutting)
 
 
 def _contour_level(
     surface: Surface, observables: Observables, tolerance: Tolerance, count: int
-) -> ContourLevel:
-    """Follow ``count`` rays from the best fit, evenly spaced in angle, until each meets the tolerance."""
+) -> tuple[ContourLevel, list[str]]:
+    """Follow ``count`` rays from the best fit, evenly spaced in angle, until each meets the tolerance.
+
+    Also returns the parameters whose range has cut a ray short.
+    """
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     directions = tensor(np.column_stack([np.cos(angles), np.sin(angles)]))
     scanner = surface.scanner(tolerance)
     rays = scanner.rays(observables, indices([[0, 1]] * count), directions, indices([0] * count))
     ends = find_ends(scanner, observables, rays, surface.pool)
     judged = judge(surface, scanner, observables, rays, ends)
-    return ContourLevel(
+    level = ContourLevel(
         tolerance=str(tolerance),
         # A two-dimensional Gaussian has 1 - exp(-z^2 / 2) of its probability within z standard deviations.
         coverage=1 - float(np.exp(-(sigmas(tolerance.confidence) ** 2) / 2)),
@@ -184,16 +188,18 @@ def _contour_level(
         constrained_by=judged.constrained_by,
         delta_chi2_plus_penalty=(ends.change.total + ends.penalty).tolist(),
     )
+    return level, judged.cutting
 
 
 def contour(surface: Surface, pair: Sequence[Quantity], rays: int, tolerance: Tolerance) -> Findings:
     """The region of two quantities at the tolerance and, if that is wider, at 68% CL (Fig. 14)."""
     observables = scannable(surface, pair)
     levels = [tolerance.at(68.0), tolerance] if sigmas(tolerance.confidence) > _WIDER_THAN_68 else [tolerance]
+    lines = [_contour_level(surface, observables, level, rays) for level in levels]
     found = Contour(
         observables=[one.name for one in pair],
         labels=[one.label for one in pair],
         central=surface.member_values(observables, tolerance)[0].tolist(),
-        levels=[_contour_level(surface, observables, level, rays) for level in levels],
+        levels=[line for line, _ in lines],
     )
-    return Findings(contours=[found])
+    return Findings(contours=[found], cut_by_range=[name for _, names in lines for name in names])

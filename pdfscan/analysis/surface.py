@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pdfscan.analysis.best_fit import Minimum
+from pdfscan.analysis.range_ends import within_ranges
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
 from pdfscan.inference.hessian import Eigenvectors, eigenvector_sets
@@ -221,9 +222,10 @@ class Surface:
                 guide = (
                     self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
                 )
-                return eigenvector_sets(
+                found = eigenvector_sets(
                     guide or self.final, self.final, self.best, tolerance, self._hessian_step
                 )
+                return within_ranges(self.model, found)
 
             self._eigenvectors[tolerance] = self._keep(
                 f"eigenvectors {tolerance!r} {self._hessian_step}", find

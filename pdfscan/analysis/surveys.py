@@ -70,7 +70,7 @@ def bands(
         overlays_rescaled_from=published.rescaled_from or {},
         ends=at_ends,
     )
-    return Findings(bands=[found], lower_minimum=lower_minimum(scanner))
+    return Findings(bands=[found], lower_minimum=lower_minimum(scanner), cut_by_range=judged.cutting)
 
 
 def ratio_batches(values: PdfValues) -> list[list[tuple[int, int]]]:
@@ -95,20 +95,25 @@ def scan_ratios(
             status=list(statuses[2 * k : 2 * k + 2]),
             prior_dominated=judged.prior_dominated[2 * k : 2 * k + 2],
             constrained_by=judged.constrained_by[2 * k : 2 * k + 2],
+            cut=[bool(names) for names in judged.cut_by_range[2 * k : 2 * k + 2]],
         )
         for k, (i, j) in enumerate(pairs)
     ]
-    return Findings(ratio_ends=found, lower_minimum=lower_minimum(scanner))
+    return Findings(ratio_ends=found, lower_minimum=lower_minimum(scanner), cut_by_range=judged.cutting)
 
 
-def _status_of_inverse(status: str, share: float) -> str:
+def _status_of_inverse(status: str, share: float, cut: bool) -> str:
     """The status of an end of 1 / R, from that of R, which got to this ``share`` of its central value.
 
-    Where R runs to zero its inverse runs away, and the other way round.
+    Where R runs to zero its inverse runs away, and the other way round. An end that the range of alpha_s or a mass
+    has ``cut`` short has met no bound of its own, and is judged as an ``ok`` one.
     """
     if status == "unbounded":
         return "at_limit"
-    vanished = {"at_limit": share < _NEAR_ZERO, "ok": share < _NEAR_ZERO / RUNAWAY}
+    vanished = {
+        "at_limit": share < (_NEAR_ZERO / RUNAWAY if cut else _NEAR_ZERO),
+        "ok": share < _NEAR_ZERO / RUNAWAY,
+    }
     return "unbounded" if vanished.get(status) else status
 
 
@@ -128,7 +133,7 @@ def ratio_map(
             own, inverse = (side, one.numerator, one.denominator), (1 - side, one.denominator, one.numerator)
             ends[own], ends[inverse] = value, 1 / value if value else np.nan
             status[own] = one.status[side]
-            status[inverse] = _status_of_inverse(one.status[side], value / central[own[1:]])
+            status[inverse] = _status_of_inverse(one.status[side], value / central[own[1:]], one.cut[side])
             priors[own] = priors[inverse] = one.prior_dominated[side]
             stopping[own] = stopping[inverse] = one.constrained_by[side]
     ends[np.isin(status, ["unbounded", "failed"])] = np.nan

@@ -29,6 +29,18 @@ if TYPE_CHECKING:
 What = str | Mapping[str, Any] | Callable[[Any], Any]
 
 
+def _names_observables(text: str, named: Mapping[str, Any]) -> bool:
+    """Whether ``text``, with no x and q beside it, is arithmetic on the ``named`` observables, such as "mb - mc"."""
+    bare: list[str] = []
+
+    def note(name: str, arguments: tuple[float, ...]) -> str:
+        bare.extend([] if arguments else [name])
+        return name
+
+    expressions.parse(text, note)
+    return any(name in named for name in bare)
+
+
 def _definition(what: What, x: float | None, q: float | None, named: Mapping[str, Any]) -> Any:
     """The settings of an observable, completed by the ``x`` and ``q`` that were given beside it.
 
@@ -39,6 +51,8 @@ def _definition(what: What, x: float | None, q: float | None, named: Mapping[str
         raise InputError("the observable must be an expression in PDFs, a name, a mapping or a function")
     if isinstance(what, str) and what in named and what.lower() not in flavours.combinations("proton"):
         raise InputError(f"'{what}' is a configured observable, and takes no x or q beside it")
+    if isinstance(what, str) and not given and _names_observables(what, named):
+        return validate_observable({"expression": what})
     definition = {"pdf": what} if isinstance(what, str) else dict(what)
     own = set(definition)
     if given and isinstance(definition.get("pdf"), str):
@@ -276,10 +290,11 @@ class Fit:
             )
             quantity = replace(quantity, label=str(label or quantity.label))
             found = scan(analyses.surface, [quantity], points or config.lm_scan.points, tolerance)
+            warnings = analyses.warnings(found, tolerance)
         return Scan(
             **found.scans[quantity.name],
             lower_minimum=found.lower_minimum,
-            warnings=tolerance.warnings,
+            warnings=warnings,
             approximations=scan_approximations(config, definitions),
         )
 
@@ -301,10 +316,11 @@ class Fit:
             for name in wanted.ends_of:
                 analyses.formulas.known(name, ())
             found = analyses.bands(wanted)
+            warnings = analyses.warnings(found, analyses.tolerance(wanted.confidence))
         return Bands(
             **found.bands[0],
             lower_minimum=found.lower_minimum,
-            warnings=analyses.tolerance(wanted.confidence).warnings,
+            warnings=warnings,
             approximations=scan_approximations(config, {}),
         )
 

@@ -33,6 +33,11 @@ def completed(name: str, given: TheoryParameter, theory: QcdSettings) -> TheoryP
         raise refuse(f"{name}.range", f"must lie between {lowest:g} and {highest:g}")
     if name != "alpha_s" and low < theory.q0 < high:
         raise refuse(f"{name}.range", f"the threshold must not pass Q0; set theory.q0 to {low:g} or less")
+    if name == "mc" and central == (theory.q_min or theory.q0) < high:
+        raise refuse(
+            name,
+            f"theory.mc must lie above the lowest scale of {central:g} GeV; lower theory.q0, or raise it",
+        )
     start = given.start if "start" in given.model_fields_set else central
     for key, value in ((f"theory.{name}", central), ("start", start), ("fixed", given.fixed)):
         if value is not None and not low <= value <= high:

@@ -141,8 +141,8 @@ def _with_own_qcd(
     At a fixed Q, the PDFs have a kink in the mass where the threshold passes. At a knot that moves with the
     threshold they are smooth, so it is those values that are interpolated between the nodes.
     """
-    values = form.at(Dual(parameters)).parameter(varied.names).value
-    weights = array(varied.node_weights(values))
+    varied.require_inside(values := form.at(Dual(parameters)).parameter(varied.names).value)
+    weights = array(varied.node_weights(values := varied.clamped(values)))
     xf, coupling = np.zeros(1), np.zeros(1)
     for weight, node in zip(weights.T, varied.nodes):
         own = knots.moved(varied.qcd, node.qcd)

@@ -33,6 +33,8 @@ _CUBIC_WIDTH = {"alpha_s": 0.016, "mc": 0.6, "mb": 1.2}
 _HELD_BEYOND = 1.5
 #: A fit that leans on the end of a range oversteps it by up to this share of the half-width.
 _OVERSTEP = 0.01
+#: A threshold in a written set stays this far above its lowest scale, relatively, so that a subgrid fits below it.
+_ABOVE_LOWEST = 1e-4
 
 
 def _spread_nodes(degree: int) -> list[float]:
@@ -111,6 +113,15 @@ class VariedEvolution(Evolution):
     def inside(self, values: Tensor) -> Tensor:
         """Whether each of ``values`` (row, parameter) lies in its range."""
         return (values - self._middle).abs() <= (1 + _OVERSTEP) * self._half
+
+    def clamped(self, values: Tensor) -> Tensor:
+        """``values`` (row, parameter) without any overstep, as the members of a written set must have them."""
+        low, high = tensor(list(self.ranges.values())).T
+        lowest = self.qcd.q_min * (1 + _ABOVE_LOWEST)
+        floors = tensor(
+            [lowest * (name != "alpha_s" and top > lowest) for name, top in zip(self.names, high.tolist())]
+        )
+        return values.clamp(low.maximum(floors), high)
 
     def require_inside(self, values: Tensor) -> None:
         """Refuse ``values`` (row, parameter) that would be an extrapolation."""

@@ -4,7 +4,7 @@ arXiv:2201.06586 calls them replicas, and so do our files. They are no fits to f
 no uncertainty. They only have to cover the region that scans will visit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,6 +90,12 @@ def _normals(seed: int, first: int, count: int, size: int) -> np.ndarray:
     )
 
 
+def _reflected(values: Tensor, low: float, high: float) -> Tensor:
+    """``values`` folded back between ``low`` and ``high``. Unlike clipping, that piles up no points at the ends."""
+    folded = high - ((values - low) % (2 * (high - low)) - (high - low)).abs()
+    return values.where((low <= values) & (values <= high), folded.clamp(low, high))
+
+
 def around_members(
     form: Parametrisation,
     members: Tensor,
@@ -98,6 +104,7 @@ def around_members(
     seed: int,
     extra: Sequence[Tensor] = (),
     valley: Tensor | None = None,
+    ranges: Mapping[int, tuple[float, float]] | None = None,
 ) -> tuple[TrainingPoints, list[int]]:
     """Draw points by Eq. (18) of arXiv:2201.06586: a = a_0 + sum_j r_j (a_j+ - a_j-) / 2.
 
@@ -106,6 +113,7 @@ def around_members(
     and then a small cloud of training points around each row of the ``extra`` tables (row, par).
 
     Half as many training and test points again are drawn around the rows of a ``valley`` (row, par).
+    A parameter whose place is in ``ranges`` is reflected at the ends of its range, where the tables end.
 
     Points whose sum-rule integrals diverge are dropped. Their numbers are returned too.
     """
@@ -125,6 +133,8 @@ def around_members(
         parts.append(valley[torch.arange(len(further)) % len(valley)] + _VALLEY_SPREAD * moves)
         role = np.concatenate([role, further])
     parameters = torch.cat(parts)
+    for place, ends in (ranges or {}).items():
+        parameters[:, place] = _reflected(parameters[:, place], *ends)
     keep = array(torch.cat([form.at(Dual(batch)).integrable() for batch in parameters.split(POINTS_AT_ONCE)]))
     if not keep[role == CHECK].all():
         raise InputError("sample: the sum rules do not exist for the centre or for an eigenvector set")

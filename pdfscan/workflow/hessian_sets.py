@@ -32,10 +32,27 @@ def _ends_of_qcd_directions(surface: Surface, tolerance: Tolerance) -> dict[str,
     }
 
 
+def _described_at(config: Config, parameter: str, value: float) -> Config:
+    """``config`` for the description of a set in which ``parameter`` is held at ``value``."""
+    form = config.parametrisation.model_copy(
+        update={"fixed": config.parametrisation.fixed | {parameter: value}}
+    )
+    return config.model_copy(update={"parametrisation": form})
+
+
+def _held_alpha_s(config: Config, surface: Surface) -> float:
+    """The alpha_s of a fit in which it is not free."""
+    known = "alpha_s" in config.qcd_ranges
+    return Variation(surface.model, surface.best, 0.0).value("alpha_s") if known else config.theory.alpha_s
+
+
 def write_hessian_sets(
     config: Config, surface: Surface, tolerance: Tolerance, name: str, folder: Path
-) -> tuple[PdfSet, list[QcdMember]]:
-    """Returns the set ``name`` without its further members, and a list of those and of the series in alpha_s."""
+) -> tuple[PdfSet, list[QcdMember], list[dict[str, float]]]:
+    """Returns the set ``name`` without its further members, and a list of those and of the series in alpha_s.
+
+    Last come the parameters of each member of ``name``: the free ones, and alpha_s if any member has its own.
+    """
     settings, qcd = config.hessian, surface.form.parameters.qcd
     pairs, fitted = _ends_of_qcd_directions(surface, tolerance), refits(config, surface, settings.refitted)
     if settings.alpha_s:
@@ -47,7 +64,14 @@ def write_hessian_sets(
 
     def single(one: Variation, title: str, parameter: str) -> PdfSet:
         words = f"The fit '{config.name}' at {parameter} = {one.value(parameter):.6g}"
-        return hessian_set(config, one.model, one.parameters[None], tolerance, title, words)
+        return hessian_set(
+            _described_at(config, parameter, one.value(parameter)),
+            one.model,
+            one.parameters[None],
+            tolerance,
+            title,
+            words,
+        )
 
     whole = hessian_set(
         config, surface.model, members, tolerance, name, f"Hessian set of the fit '{config.name}'"
@@ -63,7 +87,16 @@ def write_hessian_sets(
         title = f"{name}_as_{f'{value:.8f}'.rstrip('0').ljust(5, '0').replace('.', '')}"
         write_set(folder, replace(single(fitted[value], title, "alpha_s"), error_type="symmhessian"))
         written.append((title, 0, "alpha_s", fitted[value]))
-    return whole, [
+    free = surface.form.parameters
+    held = (
+        {"alpha_s": _held_alpha_s(config, surface)}
+        if settings.alpha_s and "alpha_s" not in free.names
+        else {}
+    )
+    parameters = [free.named(row) | held for row in members]
+    parameters += [{key: one.value(key) for key in parameters[0]} for pair in pairs.values() for one in pair]
+    described = [
         QcdMember(set=title, member=number, parameter=key, value=one.value(key), delta_chi2=one.delta_chi2)
         for title, number, key, one in written
     ]
+    return whole, described, parameters

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from pdfscan.analysis.range_ends import cut_warnings, cutting_samples
 from pdfscan.analysis.samples import spreads, tolerance_of
 from pdfscan.analysis.scans import Quantity
 from pdfscan.analysis.surface import Surface
@@ -128,6 +129,7 @@ def sampled_fields(
     """Write the set of ``samples`` (row, par), unless there is a ``failure``. Returns a ``SampledSummary``'s fields."""
     name, members = (None, 0) if failure else _write_set(job, stage, settings, surface, samples)
     observables = spreads(surface.model, quantities, samples)
+    cut = cut_warnings(surface.model, cutting_samples(surface.model, samples))
     undefined = [key for key, one in observables.items() if not np.isfinite(one.std)]
     return {
         "set": name,
@@ -135,6 +137,10 @@ def sampled_fields(
         "observables": observables,
         "inflate": settings.inflate,
         "failure": failure,
-        "warnings": [*warnings, *(f"observables.{key}: is not finite on every sample" for key in undefined)],
+        "warnings": [
+            *warnings,
+            *cut,
+            *(f"observables.{key}: is not finite on every sample" for key in undefined),
+        ],
         "approximations": approximations(job.config, observables=True),
     }

@@ -6,7 +6,7 @@ from grid_support import prediction
 from support import SMALL, config_of, model_of, needs_file
 
 from pdfscan.config.build.approximations import approximations
-from pdfscan.config.build.model import build_model, fit_model, set_predictor
+from pdfscan.config.build.model import build_model, fit_model, fixed_t0, set_predictor
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.scale_bands import seven_point_values
 from pdfscan.config.fit import PdfInput
@@ -71,6 +71,18 @@ def test_with_a_named_t0_the_matrix_ignores_the_fits_alpha_s_masses_and_t0():
     data = first.measurements[CHARM]
     own = np.char.startswith(data.shared, "scales/")
     assert np.array_equal(data.errors_at(2 * data.values)[:, own], data.errors[:, own])
+
+
+def test_a_named_t0_ignores_the_scales_and_the_scale_errors_move_with_them():
+    """The lowest points have Q / 2 below the set's own grid."""
+    needs_file("CT18NNLO")
+    named = ERRORS | {"likelihood.t0": "CT18NNLO", f"datasets.{NMC}.rows": [45, 60]}
+    central, raised = (model_of(SMALL, [NMC], named | {"theory.mu_f": mu_f}) for mu_f in (1, 2))
+    lowered = config_of(SMALL, [NMC], named | {"theory.mu_f": 0.5})
+    assert np.array_equal(fixed_t0(lowered, central), fixed_t0(central.config, central))
+    (around_one, names), (around_two, _) = shifts(central), shifts(raised)
+    up, down = (names.index(f"scales/mu_f_{side}") for side in ("up", "down"))
+    assert around_two[:, down] == pytest.approx(-around_one[:, up], abs=1e-9)
 
 
 def test_a_ratio_of_two_kinds_has_the_errors_of_both_and_a_fixed_process_has_none():

@@ -1,15 +1,19 @@
 """alpha_s and the quark masses as parameters. The reference is always a table made at the value itself."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from lhapdf_support import lhapdf
-from support import SMALL, cli, model_of, options, summary
+from support import SMALL, cli, config_of, model_of, options, summary
 
 import pdfscan
+from pdfscan.analysis.range_ends import cutting_samples
 from pdfscan.config import load_config
+from pdfscan.config.build.approximations import approximations
+from pdfscan.config.build.mass_steps import deviations
 from pdfscan.config.build.model import fit_model
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
@@ -24,6 +28,11 @@ HIGGS = {"observables.higgs": {"process": "ggh", "sqrt_s": 13600}}
 CHARM = {"datasets.HERA_NC_318GEV_EAVG_CHARM-SIGMARED": {"variant": "legacy", "keep": {"q2": [0, 20]}}}
 ONE_SIGMA = {"tolerance": {"kind": "fixed", "delta_chi2": 1, "confidence": 68.27}}
 TRUE_ALPHA_S, TRUE_MC = 0.1163, 1.47
+FITTED = NLO | HIGGS | ONE_SIGMA | {
+    "theory_parameters.alpha_s": {"prior": {"width": 0.001}},
+    "hessian.alpha_s_series": [TRUE_ALPHA_S],
+    "lm_scan.plots": 0,
+}  # fmt: skip
 
 
 def test_polynomials_in_three_parameters_are_reproduced_with_their_derivatives():
@@ -68,13 +77,32 @@ def test_a_closure_test_recovers_a_value_between_the_tables(name, true, data):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    settings = NLO | HIGGS | ONE_SIGMA | {
-        "theory_parameters.alpha_s": {"prior": {"width": 0.001}},
-        "hessian.alpha_s_series": [TRUE_ALPHA_S],
-        "lm_scan.plots": 0,
+    cli("run", SMALL, "--run-dir", folder := tmp_path_factory.mktemp("alpha-s"), *options(FITTED))
+    return folder, pdfscan.load(SMALL, folder, FITTED)
+
+
+@pytest.fixture
+def run_at_the_limits(run, tmp_path):
+    """The same fit, at a tolerance that lets alpha_s reach both ends of its range."""
+    settings = FITTED | {"tolerance.delta_chi2": 400, "hessian": {"likelihood": "exact"}}
+    settings["lm_scan"] = {
+        "likelihood": "exact", "plots": 0, "points": 3, "observables": ["higgs"],
+        "contours": [["higgs", "up"]], "contour_rays": 4,
     }  # fmt: skip
-    cli("run", SMALL, "--run-dir", folder := tmp_path_factory.mktemp("alpha-s"), *options(settings))
-    return folder, pdfscan.load(SMALL, folder, settings)
+    shutil.copytree(run[0] / "sample", tmp_path / "sample", symlinks=True)
+    for stage in ("lm-scan", "hessian"):
+        cli(stage, SMALL, "--run-dir", tmp_path, *options(settings))
+    return tmp_path
+
+
+def assert_members_match(folder, couplings):
+    """Both tables of members have a row for each member of the set, with its alpha_s."""
+    table, stored = (
+        np.genfromtxt(folder / "members.csv", delimiter=",", names=True),
+        np.load(folder / "members.npz"),
+    )
+    assert table["alpha_s"] == pytest.approx(couplings, rel=1e-4)
+    assert stored["parameters"][:, list(stored["names"]).index("alpha_s")] == pytest.approx(table["alpha_s"])
 
 
 def test_lhapdf_gives_our_pdf_and_alpha_s_errors(run):
@@ -93,6 +121,7 @@ def test_lhapdf_gives_our_pdf_and_alpha_s_errors(run):
     assert theirs["alpha_s_mz"][:-2] == pytest.approx([coupling.central] * len(read_set(written)), rel=1e-4)
     assert theirs["alpha_s_mz"][-2:] == pytest.approx([coupling.lower.value, coupling.upper.value], rel=3e-4)
     assert alpha_s_error > 0.1 * pdf_error
+    assert_members_match(written.parent, theirs["alpha_s_mz"])
 
 
 def test_the_members_at_given_values_are_refits(run, tmp_path):
@@ -105,6 +134,7 @@ def test_the_members_at_given_values_are_refits(run, tmp_path):
     low, high = (fit.xf("g", 0.01, 100, end.parameters) for end in ends)
     assert theirs["parts"][0][1] == pytest.approx(abs(high - low) / 2, rel=0.01)
     assert theirs["alpha_s_mz"][-3:] == pytest.approx([0.118, *(end.value for end in ends)], rel=1e-4)
+    assert_members_match(tmp_path / "hessian/current", theirs["alpha_s_mz"])
 
 
 def test_a_set_of_the_series_is_the_fit_at_its_alpha_s(run):
@@ -121,6 +151,7 @@ def test_a_set_of_the_series_is_the_fit_at_its_alpha_s(run):
     assert run[1].values("higgs", at_value) == pytest.approx(separate.values("higgs"), rel=1e-4)
     assert run[1].xf("g", 0.01, 100, at_value) == pytest.approx(separate.xf("g", 0.01, 100), rel=2e-5)
     assert summary(folder, "hessian")["variations"][-1]["set"] == written.name
+    assert f"alpha_s(MZ) = {TRUE_ALPHA_S}," in read_set(written).info["SetDesc"]
 
 
 def test_nothing_leaves_the_range(run):
@@ -129,6 +160,56 @@ def test_nothing_leaves_the_range(run):
             call({"alpha_s": 0.13})
     with pytest.raises(pdfscan.StageError, match="where its tables end; widen its 'range'"):
         pdfscan.fit(SMALL, NLO | {"theory_parameters.alpha_s.prior": {"centre": 0.135, "width": 1e-4}})
+
+
+def test_training_points_stay_in_the_range(run):
+    values = np.genfromtxt(run[0] / "sample/current/replicas.csv", delimiter=",", names=True)["alpha_s"]
+    assert 0.11 <= values.min() < 0.1102 and 0.1258 < values.max() <= 0.126
+
+
+def test_ends_that_the_range_cuts_short_say_so(run, run_at_the_limits):
+    whole, found = run[1].scan("higgs"), summary(run_at_the_limits, "lm-scan")
+    assert whole.upper.status == "ok" and not whole.warnings
+    end = found["scans"]["higgs"]["upper"]
+    assert (end["status"], end["cut_by_range"]) == ("at_limit", ["alpha_s"])
+    assert "at_limit" in found["contours"][0]["levels"][0]["status"]
+    for stage in ("lm-scan", "hessian"):
+        assert "widen theory_parameters.alpha_s.range" in summary(run_at_the_limits, stage)["warnings"][-1]
+    assert [one["value"] for one in summary(run_at_the_limits, "hessian")["variations"][:2]] == [0.11, 0.126]
+    model, rows = run[1]._origin.for_scans().surface.model, tensor([list(run[1].parameters.values())] * 2)
+    for spread, cut in ((0.001, []), (0.004, ["alpha_s"])):
+        rows[:, -1] = tensor([0.118 - spread, 0.118 + spread])
+        assert cutting_samples(model, rows) == cut
+
+
+def test_a_text_may_combine_observables_and_parameters(run):
+    fit = run[1]
+    assert fit.values("higgs / alpha_s") == pytest.approx(fit.values("higgs") / fit.parameters["alpha_s"])
+
+
+def test_the_output_names_a_fixed_value():
+    config = load_config(SMALL, {"theory_parameters": {"alpha_s": {"fixed": 0.114}, "mb": {}}})
+    assert "alpha_s(MZ) = 0.114, pole masses 1.3 and [4.15, 5.35] GeV" in approximations(config)[0]
+
+
+def test_a_mass_that_passes_the_scale_of_the_data_is_refused_where_that_matters():
+    """With mu_F = Q / 2, the charm threshold passes the points at Q^2 = 7 GeV^2."""
+    name = "HERA_NC_318GEV_EAVG_CHARM-SIGMARED"
+    settings = NLO | {"theory.mu_f": 0.5}
+    settings[f"datasets.{name}"] = {"variant": "legacy", "keep": {"q2": [6, 8]}}
+    model = model_of(SMALL, [name], varied := settings | {"theory_parameters.mc.fixed": TRUE_MC})
+    minimum = fit_model(model.config, model)
+    (found,) = deviations(model.config, model, minimum)
+    direct = model_of(SMALL, [name], settings | {"theory.mc": TRUE_MC})
+    ours, true = (
+        float(one.likelihood(minimum.t0).chi2(minimum.parameters[None]).total) for one in (model, direct)
+    )
+    assert found.error == pytest.approx(abs(ours - true), rel=1e-3)
+    strict = config_of(SMALL, [name], varied | ONE_SIGMA | {"tolerance.delta_chi2": 5 * found.error})
+    with pytest.raises(
+        InputError, match=rf"off by .* at mc = 1.47 GeV, most of all for {name}.*Cut the points"
+    ):
+        fit_model(strict, model)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +222,7 @@ def test_nothing_leaves_the_range(run):
             {"theory_parameters.alpha_s": {}, "hessian.alpha_s": [0.1, 0.12]},
             "hessian.alpha_s: 0.1 is outside",
         ),
+        ({"theory_parameters.mc": {}, "theory.q0": 1.3}, "theory.mc must lie above the lowest scale"),
         ({"theory_parameters.mb": {}, "observables.up.q": 5}, "lies within the range of mb"),
     ],
 )

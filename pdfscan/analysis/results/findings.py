@@ -73,6 +73,8 @@ class Findings(Result):
     spectra: list[list[Spectrum]] = field(default_factory=list)
     preferences: list[Preferences] = field(default_factory=list)
     lower_minimum: LowerMinimum | None = None
+    #: Those of alpha_s, mc and mb whose range has cut any end short.
+    cut_by_range: list[str] = field(default_factory=list)
 
     @staticmethod
     def joined(parts: Sequence["Findings"]) -> "Findings":
@@ -81,6 +83,7 @@ class Findings(Result):
         return Findings(
             scans={name: one for part in parts for name, one in part.scans.items()},
             removal={name: one for part in parts for name, one in part.removal.items()},
+            cut_by_range=sorted({name for part in parts for name in part.cut_by_range}),
             lower_minimum=min(minima, key=lambda one: one.delta_chi2, default=None),
             **{key: [one for part in parts for one in getattr(part, key)] for key in lists},  # type: ignore[arg-type]
         )

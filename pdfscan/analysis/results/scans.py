@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pdfscan.results import Number, Result, Table, optional
 
-#: How an end came about. ``ok``: the profile reaches the tolerance there. ``at_limit``: a physical bound came first.
+#: How an end came about. ``ok``: the profile reaches the tolerance there. ``at_limit``: a physical bound came first,
+#: or alpha_s or a mass is at the end of its tables.
 #: ``unbounded``: the observable runs away inside the tolerance. ``failed``: the fits did not converge.
 Status = Literal["ok", "at_limit", "unbounded", "failed"]
 SIDES = ("lower", "upper")
@@ -53,6 +54,8 @@ class Endpoint(Result):
     parameters: dict[str, Number] | None = optional()
     #: For an end that is not ``checked``: whether the networks had to extrapolate to it.
     outside_training_region: bool | None = optional()
+    #: Those of alpha_s, mc and mb that are at an end of their tables here, if any. The status is then ``at_limit``.
+    cut_by_range: list[str] | None = optional()
 
 
 class Interval(Result):
@@ -90,7 +93,8 @@ class Interval(Result):
         notes = []
         for side, end in self.ends.items():
             flags = {
-                "at a bound, or at zero": end.status == "at_limit",
+                "at a bound, or at zero": end.status == "at_limit" and not end.cut_by_range,
+                f"cut short by the range of {' and '.join(end.cut_by_range or ())}": end.cut_by_range,
                 "at a jump between two valleys": end.jump,
                 "set by the priors": end.prior_dominated and end.value is not None,
                 "outside the training region": end.outside_training_region,

@@ -102,6 +102,8 @@ class RatioEnds(Result):
     status: list[str]
     prior_dominated: list[bool]
     constrained_by: list[list[str]]
+    #: Whether the range of alpha_s or a mass has cut each end short.
+    cut: list[bool]
 
 
 class RatioMap(IntervalGrid):

@@ -10,6 +10,7 @@ from pdfscan.analysis import correlations, scans, surveys
 from pdfscan.analysis.correlations import Series
 from pdfscan.analysis.curves import CurveValues, PdfValues
 from pdfscan.analysis.qcd_valley import preferences
+from pdfscan.analysis.range_ends import cut_warnings, cutting
 from pdfscan.analysis.results.findings import Findings
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
@@ -57,6 +58,12 @@ class Analyses:
     @cached_property
     def _deviations(self) -> list[mass_steps.Deviation]:
         return mass_steps.deviations(self.config, self.surface.model, self.surface.minimum)
+
+    def warnings(self, found: Findings, tolerance: Tolerance) -> list[str]:
+        """Those about the ``tolerance``, and about any range that cuts short ``found`` or the Hessian's errors."""
+        model = self.surface.model
+        names = cutting(model, self.surface.eigenvectors(tolerance).members) if model.free_ranges else []
+        return tolerance.warnings + cut_warnings(model, [*names, *found.cut_by_range])
 
     def _curves(self, settings: Curves) -> CurveValues:
         def build(one: Luminosity) -> list[Formula]:

@@ -57,10 +57,14 @@ def _form(config: Config) -> str:
 def _evolution(config: Config) -> list[str]:
     """The line for the evolution, which is the first of all, and any on alpha_s or masses that are varied."""
     theory, ranges = config.theory, config.qcd_ranges
-    alpha_s, mc, mb = (
-        f"[{ranges[name][0]:g}, {ranges[name][1]:g}]" if name in ranges else f"{getattr(theory, name):g}"
-        for name in QCD_PARAMETERS
-    )
+    fixed = {name: one.fixed for name, one in config.theory_parameters.items()} | config.parametrisation.fixed
+
+    def in_words(name: str) -> str:
+        if (value := fixed.get(name)) is None and name in ranges:
+            return "[{:g}, {:g}]".format(*ranges[name])
+        return f"{value or getattr(theory, name):g}"
+
+    alpha_s, mc, mb = map(in_words, QCD_PARAMETERS)
     lines = [
         f"Evolution: {theory.order.upper()} from Q0 = {theory.q0:.5g} GeV, alpha_s(MZ) = {alpha_s}, "
         f"pole masses {mc} and {mb} GeV, at most five flavours, no QED"

@@ -11,7 +11,7 @@ from pdfscan.config import Config
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.references import locate
 from pdfscan.data.tables import number, read_table
-from pdfscan.dual import concatenate
+from pdfscan.dual import Dual, concatenate
 from pdfscan.errors import InputError, naming
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.likelihood.tolerance import Tolerance
@@ -90,9 +90,13 @@ def points_of_form(
     """
     settings, form = config.sample, model.form
     extra = [_read_parameters(locate(name), form.parameters.names) for name in settings.extra]
+    for key, given in (("eigenvectors", [members] if settings.eigenvectors else []), ("extra", extra)):
+        with naming(f"sample.{key}"):
+            for table in given:
+                model.require_tabulated(form.at(Dual(table)))
     valley = qcd_valley(fit.final, fit.best, config.qcd_ranges) if fit and form.parameters.qcd else None
     return training_points.around_members(
-        form, members, settings.train, settings.test, config.seed, extra, valley
+        form, members, settings.train, settings.test, config.seed, extra, valley, model.free_ranges
     )
 
 

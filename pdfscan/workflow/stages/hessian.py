@@ -3,6 +3,7 @@
 import numpy as np
 
 from pdfscan.analysis.hessian_summary import directions, failure
+from pdfscan.analysis.range_ends import cut_warnings, cutting
 from pdfscan.analysis.results.sets import HessianSummary
 from pdfscan.analysis.set_curves import set_curves
 from pdfscan.analysis.surface import hessian_ends
@@ -13,7 +14,6 @@ from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.report.tables_out import write_csv, write_pulls
 from pdfscan.results import Table
 from pdfscan.storage import save_arrays, save_json, slug
-from pdfscan.tensors import array
 from pdfscan.workflow.hessian_sets import write_hessian_sets
 from pdfscan.workflow.pipeline import Job
 from pdfscan.workflow.stored_fit import load_surface
@@ -24,11 +24,12 @@ def run(job: Job) -> HessianSummary:
     surface, tolerance = load_surface(config, job.inputs), written_tolerance(config)
     require_accurate(config, deviations(config, surface.model, surface.minimum), tolerance)
     model, found = surface.model, surface.eigenvectors(tolerance)
-    name, parameters = config.hessian.name or f"{slug(config.name)}_hessian", model.form.parameters.names
-    pdf_set, variations = write_hessian_sets(config, surface, tolerance, name, folder)
-    save_arrays(folder / "members.npz", {"names": np.array(parameters), "parameters": array(found.members)})
-    rows = [[member, *values] for member, values in enumerate(found.members.tolist())]
-    write_csv(folder / "members.csv", Table(["member", *parameters], rows))
+    name = config.hessian.name or f"{slug(config.name)}_hessian"
+    pdf_set, variations, members = write_hessian_sets(config, surface, tolerance, name, folder)
+    names, values = np.array(list(members[0])), np.array([list(one.values()) for one in members])
+    save_arrays(folder / "members.npz", {"names": names, "parameters": values})
+    rows = [[member, *own] for member, own in enumerate(values.tolist())]
+    write_csv(folder / "members.csv", Table(["member", *members[0]], rows))
     save_json(folder / "pdfs.json", set_curves([pdf_set], model.form.hadron, model.evolution.qcd.q0))
     if surface.minimum is not None and surface.checked:
         theory, lower, upper = hessian_ends(model.predictions(found.members))
@@ -36,13 +37,13 @@ def run(job: Job) -> HessianSummary:
         write_pulls(folder, pulls.with_band(lower, upper, tolerance.confidence))
     return HessianSummary(
         set=name,
-        members=len(pdf_set) + sum(one.set == name for one in variations),
+        members=len(members),
         tolerance=str(tolerance),
         step=min(config.hessian.step, tolerance.delta_chi2),
         checked=surface.checked,
         directions=directions(found),
         variations=variations or None,
         failure=failure(found),
-        warnings=tolerance.warnings,
+        warnings=tolerance.warnings + cut_warnings(model, cutting(model, found.members)),
         approximations=approximations(config),
     )

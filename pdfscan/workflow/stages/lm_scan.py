@@ -92,6 +92,6 @@ def run(job: Job) -> ScanSummary:
         weights=settings.weights,
         lower_minimum=found.lower_minimum,
         seconds=dict(seconds),
-        warnings=tolerance.warnings,
+        warnings=analyses.warnings(found, tolerance),
         approximations=scan_approximations(job.config),
     )
