@@ -35,13 +35,15 @@ from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import SetBasis, SetState
 from pdfscan.pdfsets.pdfset import PdfSet, gradients, uncertainty
 from pdfscan.pdfsets.published_form import Members
-from pdfscan.qcd import flavours
+from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.evolution import Evolution
 from pdfscan.tensors import array, eye, tensor
 from pdfscan.theory.observables import Observables
 
 #: A table of two hadrons grows with the square of the members that it is folded with, so a large set goes in parts.
 _MEMBERS_AT_ONCE = 160
+#: A smaller x c(x) is the rounding of a set without charm.
+_NO_CHARM = 1e-7
 #: The confidence level of the PDF errors in per cent: one standard deviation.
 _CONFIDENCE = 68.27
 
@@ -87,6 +89,17 @@ def _without_qcd_parameters(config: Config, fixed: Mapping[str, float]) -> Confi
     return config.model_copy(
         update={"theory": config.theory.model_copy(update=values), "theory_parameters": others}
     )
+
+
+def _with_charm_of(pdf_set: PdfSet, config: Config) -> Config:
+    """For evolving a set. Any charm that it has at or below its own threshold was fitted, and is a further input."""
+    q0 = config.theory.q0
+    if q0 > min(config.theory.mc, pdf_set.info.get("MCharm", q0)) or q0 < pdf_set.q_range[0]:
+        return config
+    if np.abs(pdf_set.padded(xgrid.NODES, q0)[:, flavours.INDEX["c"]]).max() < _NO_CHARM:
+        return config
+    fitted = config.parametrisation.model_copy(update={"fitted_charm": True})
+    return config.model_copy(update={"parametrisation": fitted})
 
 
 def _in_parts(
@@ -215,6 +228,7 @@ def predict(given: Config, pdf: str, evolve: bool = False, scales: bool = False)
     with naming("--pdf"):
         entry, member = _named(pdf)
         pdf_set = load_set(entry, member, with_variations=True)
+        config = _with_charm_of(pdf_set, config) if evolve else config
         first, *others = _in_parts(config, pdf_set, [plain(entry, True), member], evolve, fixed)
     if (
         given.pseudodata_sets
