@@ -1,6 +1,7 @@
 """Tabulate PDF sets for their figures."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def compared(sets: Mapping[str, PdfSet], values: CurveValues, hadron: str, confi
     )
 
 
-def set_curves(sets: Sequence[PdfSet], hadron: str, q: float) -> SetCurves:
-    """The usual curves of ``sets``, which share their confidence level."""
-    return compared(
-        {one.name: one for one in sets}, usual_values(sets, hadron, q), hadron, sets[0].confidence
-    )
+def set_curves(sets: Sequence[PdfSet], hadron: str, q: float, further: Sequence[str] = ()) -> SetCurves:
+    """The usual curves of ``sets``, which share their confidence level, and any ``further`` flavours."""
+    values = usual_values(sets, hadron, q)
+    values = replace(values, flavours=(*values.flavours, *further))
+    return compared({one.name: one for one in sets}, values, hadron, sets[0].confidence)

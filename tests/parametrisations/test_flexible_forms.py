@@ -12,8 +12,11 @@ from support import SMALL, config_of, model_of
 import pdfscan
 from pdfscan.config.build.approximations import approximations
 from pdfscan.config.build.forms import build_form, configured_metamorphs
+from pdfscan.config.build.model import build_tolerance, model_without_data
+from pdfscan.config.build.written_sets import hessian_set
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
+from pdfscan.pdfsets.lhapdf_write import write_set
 from pdfscan.qcd import flavours, xgrid
 from pdfscan.qcd.evolution import Evolution
 
@@ -153,6 +156,16 @@ def test_fitted_charm_waits_for_its_threshold_and_then_evolves_as_a_fourth_flavo
     again = later.evolve(xf[:, 1, later.qcd.inputs].T.reshape(1, -1), x, np.array([4.0]))[0, :, 0]
     used = (x > 1e-5) & (x < 0.7)
     assert again[used].numpy() == pytest.approx(xf[used, 2].numpy(), rel=1e-3, abs=1e-9)
+
+
+def test_predict_evolves_a_sets_fitted_charm_as_its_own_grid_has_it(tmp_path):
+    config = config_of({"parametrisation": {"fitted_charm": True, "start": dict.fromkeys(NO_CHARM, 0.4)}})
+    model = model_without_data(config)
+    members = model.form.parameters.start.expand(3, -1)
+    write_set(tmp_path, hessian_set(config, model, members, build_tolerance(config), "charmed", ""))
+    wanted = {"observables": {"c": {"pdf": "c", "x": 0.3, "q": 10}}}
+    own, evolved = (pdfscan.predict(wanted, tmp_path / "charmed", evolve=flag) for flag in (False, True))
+    assert evolved.observables["c"] == pytest.approx(own.observables["c"], rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,11 @@ def run(job: Job) -> HessianSummary:
     save_arrays(folder / "members.npz", {"names": names, "parameters": values})
     rows = [[member, *own] for member, own in enumerate(values.tolist())]
     write_csv(folder / "members.csv", Table(["member", *members[0]], rows))
-    save_json(folder / "pdfs.json", set_curves([pdf_set], model.form.hadron, model.evolution.qcd.q0))
+    further = ["s - sbar"] * config.parametrisation.strange_asymmetry + [
+        "c"
+    ] * config.parametrisation.fitted_charm
+    curves = set_curves([pdf_set], model.form.hadron, model.evolution.qcd.q0, further)
+    save_json(folder / "pdfs.json", curves)
     if surface.minimum is not None and surface.checked:
         theory, lower, upper = hessian_ends(model.predictions(found.members))
         pulls = data_against_theory(config, model, theory, surface.minimum.t0)
