@@ -7,7 +7,6 @@ moment; ``Rows`` of an FK table; and a ``Function`` of the fit's state. A *state
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -109,10 +108,11 @@ class Observables:
             groups[substitute(formula, lambda _: None, False)].append(k)
         self._group = indices([0] * len(formulas))
         self._templates = []
+        self._harmless: dict[int, list[float]] = {}
         for group, (template, members) in enumerate(groups.items()):
             own = indices([[place[leaf] for leaf in leaves(formulas[k])] for k in members])
             # Every template is evaluated for every observable, and the right result is picked afterwards. Observables
-            # of other templates borrow the first member's leaves, so that the unused results are finite too.
+            # of other templates borrow the first member's leaves.
             slots = own[0].repeat(len(formulas), 1)
             slots[members], self._group[members] = own, group
             self._templates.append((template, slots))
@@ -172,14 +172,32 @@ class Observables:
         """All observables (row, observable), or (row, k) if ``which`` (row, k) gives each row its own indices."""
         which = torch.arange(len(self))[None] if which is None else which
         atoms = concatenate([part(state) for part in self._parts])
-        values = []
-        for template, slots in self._templates:
-            columns = iter(slots[which].unbind(-1))
-
-            def next_leaf(_: Hashable, columns: Any = columns) -> Dual:
-                return atoms[next(columns)]
-
-            values.append(substitute(template, next_leaf, True))
+        values = [self._of_template(group, atoms, which) for group in range(len(self._templates))]
         if len(values) == 1:
             return values[0]
         return concatenate(values)[self._group[which] * which.shape[1] + torch.arange(which.shape[1])]
+
+    def _of_template(self, group: int, atoms: Dual, which: Tensor) -> Dual:
+        """One template's arithmetic (row, k) on the leaves ``atoms``, also where ``which`` asks for another's.
+
+        A scan of another observable may go where this one has no value, as for the root of a negative number. That
+        NaN would enter the scan's derivatives, even with the weight zero. There the leaves are held at values for
+        which the template was finite before.
+        """
+        template, slots = self._templates[group]
+        own = [atoms[columns] for columns in slots[which].unbind(-1)]
+
+        def evaluated(given: list[Dual]) -> Dual:
+            waiting = iter(given)
+            result: Dual = substitute(template, lambda _: next(waiting), True)
+            return result
+
+        result = evaluated(own)
+        if len(self._templates) == 1 or not result.value.numel():
+            return result
+        finite = result.value.isfinite()
+        if group not in self._harmless and finite[0, 0]:
+            self._harmless[group] = [float(leaf.value[0, 0]) for leaf in own]
+        if group not in self._harmless or not (held := ~finite & (self._group[which] != group)).any():
+            return result
+        return evaluated([leaf * ~held + at * tensor(held) for leaf, at in zip(own, self._harmless[group])])

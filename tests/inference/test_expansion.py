@@ -5,9 +5,11 @@ import torch
 from support import SMALL, analyses_of, ends
 
 import pdfscan
+from pdfscan.analysis.scans import Quantity, scan
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.surrogate import expansion
+from pdfscan.theory.expressions import Call
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +67,13 @@ def test_a_tilt_is_the_difference_of_two_gradients(surface, monkeypatch):
     tilt = scanner.tilt(point[None], torch.zeros(1).long())[0]
     assert tilt.abs().max() > 1e-2
     assert tilt.tolist() == pytest.approx(((above - below) / 2e-5).tolist(), rel=1e-4, abs=1e-4)
+
+
+def test_an_observable_without_a_value_does_not_spoil_the_other_scans_of_its_batch(small_run):
+    analyses = analyses_of(pdfscan.load(SMALL, small_run))
+    up, tolerance = analyses.formulas.quantity("up"), analyses.tolerance()
+    alone = scan(analyses.surface, [up], 3, tolerance).scans["up"]
+    edge = (alone.central + alone.lower.value) / 2
+    root = Quantity("root", "root", Call("sqrt", (Call("-", (up.formula, edge)),)))
+    together = scan(analyses.surface, [up, root], 3, tolerance).scans["up"]
+    assert ends(together) == pytest.approx(ends(alone), rel=1e-4)
