@@ -178,9 +178,13 @@ class Predictor:
         chosen = [k for k, flag in enumerate(derived) if flag]
         self._top = self._bottom = None
         if chosen:
-            self._top = StripMatrix(hidden, [strip for k in chosen for strip in first[k].numerator.strips])
+            self._top = StripMatrix(
+                hidden, [strip.trimmed() for k in chosen for strip in first[k].numerator.strips]
+            )
         if any(step.denominator is not None for step in first):
-            self._bottom = StripMatrix(hidden, [strip for k in chosen for strip in first[k].divisor.strips])
+            self._bottom = StripMatrix(
+                hidden, [strip.trimmed() for k in chosen for strip in first[k].divisor.strips]
+            )
             self._no_bottom = torch.cat(
                 [
                     operations[k].steps[0].undivided if operations[k].steps else zeros(self.sizes[k]) + 1
