@@ -3,7 +3,7 @@
 extends: global
 
 theory_parameters:
-  alpha_s: {}                # tables are made at four values between 0.110 and 0.126
+  alpha_s: {}                # tables are made at five values between 0.110 and 0.126
 
 observables:
   higgs: {process: ggh, sqrt_s: 13600}

@@ -27,7 +27,7 @@ from pdfscan.tensors import array, indices, tensor
 
 #: A cubic polynomial serves for a range up to this wide. A wider range gets one more degree for each half of that.
 #: docs/alpha-s.md has the accuracy that this gives.
-_CUBIC_WIDTH = {"alpha_s": 0.016, "mc": 0.6, "mb": 1.2}
+_CUBIC_WIDTH = {"alpha_s": 0.011, "mc": 0.6, "mb": 1.2}
 #: The bounds of a fit are steep walls, which a minimiser's trial step may pass. Beyond this |t| the polynomials are
 #: held constant, so that predictions stay sensible until the wall has pushed the fit back.
 _HELD_BEYOND = 1.5
@@ -50,9 +50,9 @@ def _spread_nodes(degree: int) -> list[float]:
 class VariedEvolution(Evolution):
     """The evolutions for the ``ranges`` (lowest, highest) of some of alpha_s, mc and mb.
 
-    As a plain ``Evolution`` it is that of ``qcd``, the configured values. With several parameters, only the terms
-    up to the same total degree are kept, and there are as many nodes as terms: 4, 10 and 20 for cubic polynomials
-    in one, two and three parameters.
+    As a plain ``Evolution`` it is that of ``qcd``, the configured values. With several parameters, a term is
+    kept if its shares of their highest degrees add up to at most 1. There are as many nodes as terms: 4, 10 and 20 for
+    cubic polynomials in one, two and three parameters.
     """
 
     def __init__(self, qcd: Qcd, ranges: Mapping[str, tuple[float, float]]) -> None:
@@ -66,7 +66,7 @@ class VariedEvolution(Evolution):
         ]
         every = product(*(range(degree + 1) for degree in degrees))
         #: The degree (term, parameter) of each term in each parameter. The first term is the constant.
-        self._degrees = np.array([own for own in every if sum(own) <= max(degrees)])
+        self._degrees = np.array([own for own in every if np.divide(own, degrees).sum().round(6) <= 1])
         t = np.transpose([np.array(_spread_nodes(top))[own] for top, own in zip(degrees, self._degrees.T)])
         values = ((high + low) / 2 + (high - low) / 2 * t).round(9)
         self.nodes = [Evolution(self.qcd_at(own)) for own in values]
