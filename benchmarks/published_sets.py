@@ -36,6 +36,7 @@ NEW_DATA = [
     "ATLAS_Z0_7TEV_46FB_CF-Y",
     "ATLAS_DY_13TEV_TOT",
     "ATLAS_Z0_7TEV_49FB_HIMASS",
+    "ATLAS_DY_7TEV_46FB_CC",
 ]
 PDFS = {
     f"{flavour} {x} {q}": {"pdf": flavour, "x": x, "q": q}
