@@ -58,13 +58,16 @@ def separate(study: str) -> None:
     print(f"The scan takes {best_of(3, lambda: fit.scan(name)):.2f} s.")
     curves = {key: best.datasets[key].chi2 + np.array(own) for key, own in profile.datasets.items()}
     curves["total"] = best.chi2 + np.array(profile.delta_chi2)
+    # A point at the end of the range presses into its wall, which would make the spline ring.
+    (low, high), x = fit._origin.config.qcd_ranges[name], np.array(profile.observable_values)
+    inside = (low < x) & (x < high)
     row(name, "chi2 of the separate fit", "scan minus that", "worst data set", "its difference")
     for value in values:
         held = {f"theory_parameters.{name}": None, f"theory.{name}": value}
         own = pdfscan.fit(study, SETTINGS | held).best_fit
         chi2 = {key: one.chi2 for key, one in own.datasets.items()} | {"total": own.chi2}
         off = {
-            key: float(CubicSpline(profile.observable_values, curve, extrapolate=False)(value)) - chi2[key]
+            key: float(CubicSpline(x[inside], curve[inside], extrapolate=False)(value)) - chi2[key]
             for key, curve in curves.items()
         }
         worst = max(own.datasets, key=lambda key: abs(off[key]))

@@ -7,6 +7,7 @@ PyTorch code: branches, loops and in-place changes all work.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from threading import RLock
 
 import torch
 from torch import Tensor
@@ -23,6 +24,8 @@ RowFunction = Callable[[Tensor], Tensor]
 _STEP, _MISMATCH = 1e-5, 1e-4
 #: Rounding leaves results for the same PDFs equal to this share, whatever else is in the batch.
 ROUNDING = 1e-10
+#: Parts of a batch are fitted in threads of their own, but a user's code may keep state, as in ``self.x = x``.
+_ONE_AT_A_TIME = RLock()
 
 
 @contextmanager
@@ -39,13 +42,18 @@ def _pulled_back(outputs: Tensor, inputs: Tensor, weights: Tensor, again: bool =
     return torch.autograd.grad(outputs, inputs, weights, create_graph=again, materialize_grads=True)[0]
 
 
-def through(function: RowFunction, inputs: Dual) -> Dual:
-    """``function`` of ``inputs``, with exact first and second derivatives.
+def through(written: RowFunction, inputs: Dual) -> Dual:
+    """The function ``written`` of ``inputs``, with exact first and second derivatives.
 
     Each row is repeated once for every fit parameter, and each copy is moved along that parameter's tangent t.
     With the Jacobian J of the function and weights w on its outputs, one backward pass gives g = J^T w. A second
     one gives the tangent J t as the derivative of g.t in w, and the curvature as its derivative in the inputs.
     """
+
+    def function(values: Tensor) -> Tensor:
+        with _ONE_AT_A_TIME:
+            return written(values)
+
     with autograd(False):
         value = function(inputs.value.clone())
     if inputs.tangent is None:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import platformdirs
@@ -227,7 +227,11 @@ def cache_entry(name: str) -> Path:
     return cache_folder() / name
 
 
-def cached(kind: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
+#: The cache's subfolders of computed arrays. ``pdfscan clean`` leaves all that it does not know alone.
+CacheKind = Literal["fits", "grids", "hoppet", "measurements", "tables"]
+
+
+def cached(kind: CacheKind, key: Any, compute: Callable[[], Arrays]) -> Arrays:
     """The result of ``compute``, from the subfolder ``kind`` of the cache if it is there and intact.
 
     ``key`` is a JSON-like value that must hold everything the result depends on. The versions of the theory

@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 from pdfscan.artifacts import FIGURE_ENDINGS, KNOWN_RUNS, Artifact, Run
 from pdfscan.config.references import find, named_files
 from pdfscan.errors import InputError, StageError
-from pdfscan.storage import cache_folder, holding
+from pdfscan.storage import CacheKind, cache_folder, holding
 from pdfscan.workflow.pipeline import Pipeline
 from pdfscan.workflow.stage import STAGES
 
@@ -133,10 +134,20 @@ def _foreign_file(version: Artifact) -> str | None:
 
 
 def _user_of(version: Artifact, users: dict[Path, set[str]]) -> str | None:
-    """Why to spare a version of which one of the ``users`` reads a file, such as a PDF set."""
+    """Why to spare a version of which one of the ``users`` reads a file, such as a PDF set.
+
+    The recorded paths are those of the time when a stage ran, and the project may have been moved or copied since.
+    So a path also counts if it ends like that of something in the version, from the stage's name on.
+    """
     folder = version.folder.resolve()
+
+    def leads_here(name: str) -> bool:
+        inside = name.rpartition(f"/{folder.parent.name}/{folder.name}/")
+        moved = bool(inside[1] and inside[2]) and (folder / inside[2]).exists()
+        return moved or Path(os.path.realpath(name)).is_relative_to(folder)
+
     for run, uses in users.items():
-        if any(name.startswith("/") and Path(os.path.realpath(name)).is_relative_to(folder) for name in uses):
+        if any(name.startswith("/") and leads_here(name) for name in uses):
             return f"{run} uses it"
     return None
 
@@ -172,7 +183,7 @@ def _survey_cache(run: Run, others: dict[Path, set[str]], days: float, survey: S
     used = set().union(*others.values(), *(one.uses for one in versions if one.folder not in going))
     noted = {Run(folder).note for folder in [*others, run.folder]}
     for kind in _entries(cache_folder().resolve()):
-        for path in _entries(kind) if kind.name != "data" else ():
+        for path in _entries(kind) if kind.name in (*get_args(CacheKind), "snapshots", KNOWN_RUNS) else ():
             # A fit claims all its snapshots at once, by the first half of their names.
             names = {f"{kind.name}/{path.name}", f"{kind.name}/{path.name[:16]}"}
             if not _ENTRY.fullmatch(path.name) or names & used or names & noted:

@@ -4,11 +4,13 @@ import pytest
 import torch
 from toy_likelihoods import independent_sets, toy
 
-from pdfscan.dual import concatenate
+from pdfscan.autograd_bridge import through
+from pdfscan.dual import Dual, concatenate
 from pdfscan.inference.crossing import Probe, first_crossings
 from pdfscan.inference.minimise import fit
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.tensors import indices, tensor
+from pdfscan.tensors import indices, side_by_side, tensor
+from pdfscan.workflow.machine import Machine
 
 
 @pytest.mark.parametrize(("limits", "expected"), [(None, [1, 1, 0]), ({"a": [-5, 0.5]}, [0.5, 0.25, 0])])
@@ -36,3 +38,17 @@ def test_the_root_finder_tells_a_crossing_from_a_jump_and_from_a_flat_path():
     assert found.runaway.tolist() == [False, False, False, True]
     assert found.t[:2].tolist() == pytest.approx([5, 100**0.25], rel=2.5e-4)
     assert float(found.t[2]) == pytest.approx(3, rel=4e-3)
+
+
+def test_a_users_function_that_keeps_state_is_safe_in_parallel_parts():
+    state = []
+
+    def stateful(values):
+        state[:] = [values]
+        time.sleep(0.002)
+        return 2 * state[0]
+
+    values, parts = tensor(range(8))[:, None], torch.arange(8).split(2)
+    with Machine(threads=2).active():
+        found = side_by_side(lambda rows: through(stateful, Dual(values[rows])).value, parts)
+    assert torch.equal(torch.cat(found), 2 * values)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_a_real_stage_records_the_entries_that_it_used(small_run):
 def test_cache_entries_go_only_if_no_run_uses_them(run, tmp_path):
     obsolete, of_current, of_other, of_moved = (entry(k, 100 * (k > 0)) for k in range(4))
     recent, idle = entry("recent", 29), entry("idle", 31)
-    (download := cache_folder() / "data" / idle.name).parent.mkdir()
+    (download := cache_folder() / "another program" / idle.name).parent.mkdir()
     shutil.copy2(idle, download)
     mine = shutil.copy2(idle, idle.with_name("mine.npz"))
     version(run, [obsolete, of_current, of_other, of_moved])
@@ -99,6 +100,14 @@ def test_versions_that_others_use_or_have_added_to_stay(run, tmp_path):
     output = clean(run, "--yes")
     assert everything(tmp_path) == before
     assert all(text in output for text in ("far/reader uses it", "beside uses it", "notes.txt was added"))
+
+
+def test_a_version_stays_if_its_user_recorded_it_before_the_project_moved(run, tmp_path):
+    read, _ = version(run), version(run)
+    version(
+        tmp_path / "beside", sources=[Path("/before/the/move", run.name, "hessian", read.name, "set.dat")]
+    )
+    assert "beside uses it" in clean(run, "--yes") and read.exists()
 
 
 def test_links_are_not_followed(run, tmp_path):

@@ -232,6 +232,12 @@ def check_fittable(config: Config) -> None:
     formulas = Formulas(config, model, config.all_observables)
     for name in formulas.definitions:
         formulas.check(name)
+    scans = config.lm_scan
+    surveys = {"bands": scans.bands, "sensitivities": scans.sensitivities, "ratio_map": [scans.ratio_map]}
+    for key, own in surveys.items():
+        for q in (one.q for one in own if one and one.q):
+            with naming(f"lm_scan.{key}.q"):
+                model.evolution.check_range(np.array([q]))
 
 
 def _only(formulas: list[Formula], place: str) -> Formula:
