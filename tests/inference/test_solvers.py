@@ -1,5 +1,7 @@
 """The minimiser and the root finder on their own, on problems that have closed forms."""
 
+import time
+
 import pytest
 import torch
 from toy_likelihoods import independent_sets, toy
