@@ -233,9 +233,11 @@ def check_fittable(config: Config) -> None:
     for name in formulas.definitions:
         formulas.check(name)
     scans = config.lm_scan
-    surveys = {"bands": scans.bands, "sensitivities": scans.sensitivities, "ratio_map": [scans.ratio_map]}
-    for key, own in surveys.items():
-        for q in (one.q for one in own if one and one.q):
+    scales = [("bands", one.q) for one in scans.bands] + [
+        ("sensitivities", one.q) for one in scans.sensitivities
+    ]
+    for key, q in [*scales, ("ratio_map", scans.ratio_map.q if scans.ratio_map else None)]:
+        if q:
             with naming(f"lm_scan.{key}.q"):
                 model.evolution.check_range(np.array([q]))
 
