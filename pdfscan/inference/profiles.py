@@ -17,7 +17,7 @@ from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
 from pdfscan.inference.races import Results, lowest_of_each, race
-from pdfscan.inference.rays import FAILED, OK, PINNED, Ends, Rays
+from pdfscan.inference.rays import AT_LIMIT, FAILED, OK, PINNED, Ends, Rays
 from pdfscan.inference.refits import LOWER
 from pdfscan.inference.valleys import follow_lowest_valleys
 
@@ -82,10 +82,21 @@ def _finish_slow_fits(
         fits.put(rows, replace(again, converged=again.converged | stuck))
 
 
+def _last_anchors(rays: Rays, ends: Ends) -> Tensor:
+    """The anchors (row,) of ``ends``, without any stretch that only presses a fit into a bound.
+
+    Most points of a profile would otherwise lie on that bound. On a parabola, a spring of the stiffness k holds a fit
+    at u from the anchor t = u + Delta chi2 / (k^2 u).
+    """
+    u = rays.pinned_through(ends.values)[1]
+    touching = u + (ends.change.total - ends.change.bounds).clamp_min(0) / (rays.stiffness**2 * u)
+    return torch.where((ends.status == AT_LIMIT) & (touching < ends.t), touching, ends.t)
+
+
 def _points(scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, fractions: Tensor) -> Ends:
     """The lowest fit that can be found at each of the ``fractions`` of each end's anchor."""
     side, share = torch.arange(len(ends.t)).repeat_interleave(len(fractions)), fractions.repeat(len(ends.t))
-    own, t = rays.take(side), ends.t[side] * share
+    own, t = rays.take(side), _last_anchors(rays, ends)[side] * share
     origins, at_end, rival = scanner.origins[own.variant], ends.parameters[side], ends.rival[side]
     # The rival's valley may be the lower one beyond the end, and anywhere on a side that has changed valleys, which its
     # pinned spring shows. Of the two, the one that is nearer to the best fit is the more likely to begin there.

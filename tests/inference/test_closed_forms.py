@@ -90,6 +90,15 @@ def test_a_bound_that_comes_first_is_reported():
     assert sorted(sets.status) == ["at_limit"] + ["ok"] * 5 and sets.members[:, 0].min() > 0.24
 
 
+def test_a_profile_is_spread_over_the_way_to_a_bound():
+    likelihood, observables = toy(lambda p: (p - 1.0) * 2.0, lambda p: p[0:1], limits={"a": [0.25, 100]})
+    scanner, rays, found = scan(likelihood, observables)
+    points = profile_of(scanner, observables, rays, found, None, tensor([0.25, 0.5, 0.75, 1.0]))
+    a = points.values[:4, 0]
+    assert a.diff().max() < -0.05 and float(a[-1]) == pytest.approx(0.25, abs=0.02)
+    assert points.change.total[:3] == pytest.approx(4 * (a[:3] - 1) ** 2)
+
+
 def test_a_profile_that_is_not_convex_is_followed():
     """chi2 = 120 tanh(a)^2 reaches 100 where it is concave, which no fixed multiplier can reach."""
     likelihood, observables = toy(lambda p: p.tanh() * 120**0.5, lambda p: p[0:1])
