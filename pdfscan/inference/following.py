@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pdfscan.dual import Dual
 from pdfscan.inference.crossing import ACCURACY, Crossings, Probe, first_crossings
-from pdfscan.inference.lagrange import Level, Scanner
+from pdfscan.inference.lagrange import Level, Scanner, Tilt
 from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import AT_LIMIT, FAILED, RUNAWAY, UNBOUNDED, Ends, Rays
@@ -61,7 +61,7 @@ class _Paths:
         rays: Rays,
         t: Tensor,
         parameters: Tensor,
-        tilt: Tensor | None,
+        tilt: Tilt | None,
     ) -> None:
         self._scanner, self._level, self._observables, self._rays = scanner, level, observables, rays
         self._tilt = tilt
@@ -91,7 +91,7 @@ class _Paths:
         if self._level is scanner.final:
             # Any of these fits may turn out to be the end, so it is rough only if the whole scan is.
             rough = far & (scanner.accuracy > ACCURACY)
-            tilt = None if self._tilt is None else self._tilt[rows]
+            tilt = None if self._tilt is None else self._tilt.take(rows)
             found, change = scanner.settle(self._observables, rays, t, start, rough, tilt)
         else:
             found = scanner.pull(self._level, self._observables, rays, t, start, far)
@@ -139,7 +139,7 @@ class _Paths:
         return found, parameters, torch.where(found.jumped[:, None], self._beyond, parameters)
 
 
-def _tilt(scanner: Scanner, rays: Rays, parameters: Tensor, change: Chi2) -> Tensor | None:
+def _tilt(scanner: Scanner, rays: Rays, parameters: Tensor, change: Chi2) -> Tilt | None:
     """The ``Scanner.tilt`` of the ends at which single sets matter, and zero for the others. None if there are none.
 
     With a free alpha_s or mass all ends get one, since the predictions are no quadratic polynomial in those.
@@ -148,8 +148,8 @@ def _tilt(scanner: Scanner, rays: Rays, parameters: Tensor, change: Chi2) -> Ten
     wanted = (from_sets > _PENALISED) | bool(scanner.form.parameters.qcd)
     if scanner.scout is scanner.final or not len(rows := wanted.nonzero()[:, 0]):
         return None
-    tilt = torch.zeros_like(parameters)
-    tilt[rows] = scanner.tilt(parameters[rows], rays.variant[rows])
+    tilt = Tilt.none(parameters)
+    tilt.put(rows, scanner.tilt(parameters[rows], rays.variant[rows]))
     return tilt
 
 

@@ -24,13 +24,13 @@ from torch import Tensor
 from pdfscan.dual import Dual, concatenate, go_back
 from pdfscan.inference.active_set import solve
 from pdfscan.inference.crossing import ACCURACY
-from pdfscan.inference.minimise import GiveUp, Solution, fit, local_curvature, minimise
+from pdfscan.inference.minimise import GiveUp, Rows, Solution, fit, local_curvature, minimise
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.rays import OK, RUNAWAY, SOFT, Ends, Rays, choose_scale, choose_whitening
 from pdfscan.likelihood.chi2 import Chi2
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood, Terms
-from pdfscan.tensors import indices, tensor
+from pdfscan.tensors import indices, tensor, zeros
 
 #: A fit has converged once a step promises less than this share of the tolerance. It is below the root finder's
 #: ``ACCURACY``, which would otherwise chase the noise of the fits.
@@ -46,6 +46,9 @@ _SAME_VALLEY = 0.06
 _AGREEMENT = 5e-3
 #: A ``tilt`` removes that error to first order, so the two may then differ by this much.
 _TILTED_AGREEMENT = 5e-2
+#: A tilt is right only where it predicts the surrogate's error to this share of the tolerance. Elsewhere it is a
+#: force of its own, which can hold a fit far above the minimum even where the two likelihoods agree.
+_TILT_HOLDS = 2e-3
 #: A surrogate that is off by less than this share of the tolerance has still led a fit close to its goal.
 _STILL_A_GUIDE = 0.25
 #: Gradients are taken for so many rows at once, which bounds the memory.
@@ -69,6 +72,26 @@ class Level:
 
     likelihood: Likelihood
     best: Chi2
+
+
+@dataclass(frozen=True)
+class Tilt(Rows):
+    """What the scout lacks of the final chi2, to first order: ``error`` (row,) at ``point``, and its ``slope``.
+
+    Both of the latter are (row, par). A row whose slope is zero has no tilt.
+    """
+
+    point: Tensor
+    error: Tensor
+    slope: Tensor
+
+    @staticmethod
+    def none(point: Tensor) -> "Tilt":
+        return Tilt(point.clone(), zeros(len(point)), torch.zeros_like(point))
+
+    def rise(self, parameters: Tensor) -> Tensor:
+        """The predicted change (row,) of the error on the way to ``parameters`` (row, par)."""
+        return ((parameters - self.point) * self.slope).sum(1)
 
 
 class Scanner:
@@ -165,11 +188,11 @@ class Scanner:
         rough: Tensor | bool = False,
         iterations: int = _ITERATIONS,
         give_up: GiveUp | None = None,
-        tilt: Tensor | None = None,
+        tilt: Tilt | None = None,
     ) -> Solution:
         """Minimise the chi2 of ``level`` plus each row's spring, anchored at ``t`` (row,), from ``start`` (row, par).
 
-        Rows that are ``rough`` stop earlier. The value of the solution includes the spring. A ``tilt`` (row, par)
+        Rows that are ``rough`` stop earlier. The value of the solution includes the spring. The slope of a ``tilt``
         is added to the gradient of chi2, and is no part of that value.
         """
         anchors = t[:, None] * rays.direction
@@ -180,7 +203,7 @@ class Scanner:
             stretch = own.coordinates(observables(point, own.which)) - anchors[rows]
             residuals, offset = [*terms.residuals, stretch * own.stiffness[:, None]], terms.offset
             if tilt is not None:
-                slope = (parameters - start[rows]) @ tilt[rows, :, None]
+                slope = (parameters - tilt.point[rows]) @ tilt.slope[rows, :, None]
                 offset = slope if offset is None else offset + slope
             return Terms(residuals, terms.slack, offset)
 
@@ -188,27 +211,29 @@ class Scanner:
         precision = self.tolerance.delta_chi2 * (share + max(_ROUGH * PRECISION - share, 0) * rough)
         found = minimise(objective, start, precision, iterations, give_up)
         if tilt is not None:
-            found.value.sub_(((found.parameters - start) * tilt).sum(1))
+            found.value.sub_(tilt.rise(found.parameters))
         return found
 
-    def tilt(self, parameters: Tensor, variant: Tensor) -> Tensor:
-        """What the scout lacks of the final likelihood's gradient (row, par) at ``parameters``.
+    def tilt(self, parameters: Tensor, variant: Tensor) -> Tilt:
+        """What the scout lacks of the final likelihood and its gradient at ``parameters`` (row, par).
 
         With this added, a fit on the scout ends where one on the final likelihood would. That hardly changes the
         total, which is at a minimum. But the chi2 of single sets, and so the penalty, change in first order.
         """
-        parts = []
+        found = Tilt.none(parameters)
         for rows in torch.arange(len(parameters)).split(_GRADIENTS_AT_ONCE):
             point, results, weights = self.form.at(Dual.for_gradient(parameters[rows])), [], []
             for level, sign in ((self.final, 1.0), (self.scout, -1.0)):
                 residuals, offset = level.likelihood.data.terms(point, variant[rows])
                 results.append(whole := concatenate(residuals))
                 weights.append(2 * sign * whole.value)
+                found.error[rows] += sign * whole.value.square().sum(1)
                 if offset is not None:
                     results.append(offset)
                     weights.append(torch.full_like(offset.value, sign))
-            parts.append(go_back(results, weights)[0].nan_to_num(0, 0, 0))
-        return torch.cat(parts)
+                    found.error[rows] += sign * offset.value[:, 0]
+            found.slope[rows] = go_back(results, weights)[0].nan_to_num(0, 0, 0)
+        return found
 
     def settle(
         self,
@@ -217,7 +242,7 @@ class Scanner:
         t: Tensor,
         start: Tensor,
         rough: Tensor | bool = False,
-        tilt: Tensor | None = None,
+        tilt: Tilt | None = None,
     ) -> tuple[Solution, Chi2]:
         """A ``pull`` on the final likelihood in which the scout takes the steps, and Delta chi2 (row,) there."""
         found = self.pull(self.scout, observables, rays, t, start, rough, tilt=tilt)
@@ -230,7 +255,7 @@ class Scanner:
         t: Tensor,
         start: Tensor,
         found: Solution,
-        tilt: Tensor | None = None,
+        tilt: Tilt | None = None,
     ) -> Chi2:
         """Turn the scout's fits from ``start`` into fits of the final likelihood, in place. Returns their Delta chi2.
 
@@ -241,14 +266,17 @@ class Scanner:
         if self.scout is self.final:
             return change
         error = change - self.change(self.scout, found.parameters, rays.variant)
-        found.value.add_(error.total + (self.final.best - self.scout.best)[rays.variant].total)
+        found.value.add_(lack := error.total + (self.final.best - self.scout.best)[rays.variant].total)
         share = error.largest() / self.tolerance.delta_chi2
-        agrees = share < _AGREEMENT
+        agrees, led_close = share < _AGREEMENT, share < _STILL_A_GUIDE
         if tilt is not None:
-            # A tilt holds only near the point at which it was taken.
-            agrees |= tilt.any(1) & (share < _TILTED_AGREEMENT) & ~self.apart(start, found.parameters)
+            tilted, near = tilt.slope.any(1), ~self.apart(tilt.point, found.parameters)
+            missed = (lack - tilt.error - tilt.rise(found.parameters)).abs() / self.tolerance.delta_chi2
+            agrees |= tilted & near & (share < _TILTED_AGREEMENT)
+            agrees &= ~tilted | (missed < _TILT_HOLDS)
+            led_close &= ~tilted | (missed < _TILTED_AGREEMENT)
         if len(rows := (~agrees).nonzero()[:, 0]):
-            start = torch.where(share[:, None] < _STILL_A_GUIDE, found.parameters, start)[rows]
+            start = torch.where(led_close[:, None], found.parameters, start)[rows]
             found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start))
             change[rows] = self.change(self.final, found.parameters[rows], rays.variant[rows])
         return change

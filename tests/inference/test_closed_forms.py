@@ -1,5 +1,7 @@
 """The minimiser, scans and eigenvector sets on likelihoods whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from toy_likelihoods import intervals, toy
 from pdfscan.dual import concatenate
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.inference.intervals import find_ends
-from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.lagrange import Scanner, Tilt
 from pdfscan.inference.minimise import fit
 from pdfscan.inference.profiles import profile as profile_of
 from pdfscan.inference.rays import AT_LIMIT, OK, UNBOUNDED
@@ -147,3 +149,13 @@ def test_an_eigenvector_ends_on_a_very_steep_wall():
     found = eigenvector_sets(likelihood, likelihood, zeros(3), FIXED, 10)
     assert found.status == ["ok"] * 6
     assert float(found.members[:, 0].max()) == pytest.approx(7 + np.log(51) / (2 * k), abs=1e-7)
+
+
+def test_a_tilt_that_is_wrong_where_it_leads_is_not_believed():
+    """The surrogate is exact there, so the two chi2 agree although the fit lies far above the minimum."""
+    likelihood, observables = toy(lambda p: p - 1.0, lambda p: p[0:1])
+    scanner = Scanner(likelihood, tensor([[1.0] * 3]), FIXED, replace(likelihood))
+    rays, t, start = scanner.both_sides(observables), tensor([5.0, 5.0]), tensor([[1.0] * 3] * 2)
+    tilt = Tilt(start, zeros(2), tensor([[0.0, 8.0, 0.0]] * 2))
+    found, _ = scanner.settle(observables, rays, t, start, tilt=tilt)
+    assert found.parameters[:, 1].tolist() == pytest.approx([1, 1], abs=1e-3)

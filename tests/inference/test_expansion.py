@@ -64,7 +64,7 @@ def test_a_tilt_is_the_difference_of_two_gradients(surface, monkeypatch):
     above, below = (
         surface.final.chi2(point + move).total - rough.chi2(point + move).total for move in (steps, -steps)
     )
-    tilt = scanner.tilt(point[None], torch.zeros(1).long())[0]
+    tilt = scanner.tilt(point[None], torch.zeros(1).long()).slope[0]
     assert tilt.abs().max() > 1e-2
     assert tilt.tolist() == pytest.approx(((above - below) / 2e-5).tolist(), rel=1e-4, abs=1e-4)
 
