@@ -1,8 +1,8 @@
 """FK tables that depend on alpha_s and the quark masses, as polynomials sum_m T_m(t) W_m (``qcd/variation.py``).
 
 Applied as they are, the tables W_m of four terms would cost four times one table. But the higher terms are small
-corrections, for which a few directions of the PDFs are enough. So each term is compressed to the absolute accuracy
-that ``fk_tables.py`` keeps for a single table.
+corrections, for which a few directions of the PDFs are enough. So each term is compressed to an absolute accuracy
+like the one that ``fk_tables.py`` keeps for a single table.
 
 ``table_of_members`` serves a published set whose members have their own alpha_s and masses. There the dependence goes
 into a plain table, since each input is a member and so has one value of each.
@@ -20,6 +20,8 @@ from pdfscan.qcd.variation import VariedEvolution
 from pdfscan.tensors import eye, indices, tensor, zeros
 from pdfscan.theory.fk_tables import COMPRESSION, Bilinear, FkTable, Linear, Piece
 
+#: The errors of all terms add up, so each is kept more accurately than a single table.
+_ACCURACY = 0.3 * COMPRESSION
 #: A row's error is measured against its typical value, but against no less than this share of its norm, since its
 #: terms may cancel.
 _SMALLEST_VALUE = 1e-2
@@ -50,7 +52,7 @@ class VariedBilinear(Bilinear):
 def _needed(gram: Tensor) -> Tensor:
     """The directions (n, kept) without which the mean squared error, given by ``gram`` (n, n), would be too large."""
     squares, directions = torch.linalg.eigh(gram)
-    keep = squares.clamp_min(0).cumsum(0) > COMPRESSION**2
+    keep = squares.clamp_min(0).cumsum(0) > _ACCURACY**2
     keep[-1] = True
     return directions[:, keep]
 
