@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -71,6 +72,14 @@ def global_() -> None:
 
 
 @group
+def alpha_s() -> None:
+    from_empty_cache("alpha-s")
+    script = "import pdfscan, timeit; fit = pdfscan.load('alpha-s'); work = lambda: fit.scan('alpha_s')"
+    script += "; print(min(timeit.repeat(work, number=1, repeat=3)))"
+    row("a scan of alpha_s, once loaded", float(subprocess.check_output([sys.executable, "-c", script])), "")
+
+
+@group
 def start_up() -> None:
     """One scan of ``global``, and the same after a change of the fit, beside the import of PyTorch."""
     finished("global")
@@ -79,6 +88,8 @@ def start_up() -> None:
     row("import torch", torch, memory)
     for what in (["d / u", "--x", 0.3, "--q", 100], ["s / g", "--x", 0.02, "--q", 3]):
         row("  more than that import", timed("scan", "global", *what, repeats=REPEATS) - torch, "")
+    removed = ["d / u", "--x", 0.3, "--q", 100, "--set", "lm_scan.weights.NMC_NC_NOTFIXED_EM-F2=0"]
+    row("  more than that import", timed("scan", "global", *removed) - torch, "")
     for change in ({"cuts.q_min": 2.5}, {"datasets.NMC_NC_NOTFIXED_EM-F2": None}):
         script = f"import pdfscan; pdfscan.fit('global', {change}).scan('d / u', x=0.3, q=100)"
         seconds, memory = command(sys.executable, "-c", script)

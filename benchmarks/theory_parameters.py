@@ -11,7 +11,7 @@ All fits have the t0 of CT18NNLO, so that their chi2 can be compared.
 import sys
 
 import numpy as np
-from common import best_of, row
+from common import row
 from scipy.interpolate import CubicSpline
 
 import pdfscan
@@ -55,7 +55,6 @@ def separate(study: str) -> None:
     name, values = STUDIES[study]
     fit = pdfscan.fit(study, SETTINGS | {"tolerance": WIDE})
     profile, best = fit.scan(name, points=41).profile, fit.best_fit
-    print(f"The scan takes {best_of(3, lambda: fit.scan(name)):.2f} s.")
     curves = {key: best.datasets[key].chi2 + np.array(own) for key, own in profile.datasets.items()}
     curves["total"] = best.chi2 + np.array(profile.delta_chi2)
     # A point at the end of the range presses into its wall, which would make the spline ring.

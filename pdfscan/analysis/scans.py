@@ -142,7 +142,7 @@ def removal(surface: Surface, quantities: Sequence[Quantity], tolerance: Toleran
     weights = surface.weights * np.vstack([np.ones(count), 1 - np.eye(count)[present]])
     likelihood, guide = surface.final_for(weights), surface.guide_for(weights)
     origins, converged = surface.minima(likelihood, surface.best, guide)
-    scanner = Scanner(likelihood, origins, tolerance, guide, local=surface.guide_is_local)
+    scanner = Scanner(likelihood, origins, tolerance, guide, local=surface.local_at(tolerance))
     studies, cutting = {}, []
     for quantity in quantities:
         observables = scannable(surface, [quantity])

@@ -34,6 +34,9 @@ _SAME_CHI2 = 0.1
 _WORTH_MOVING = 1e-3
 #: A guide may be wrong about which of two minima is the lower if their chi2 is closer than this.
 _CLOSE_CALL = 2.0
+#: The expansion is only quadratic in alpha_s and the masses. It misses Delta chi2 by 2% at 100 and by 7% at 300, so
+#: beyond this tolerance it cannot tell which of two valleys is the lower.
+_QCD_REACH = 120.0
 
 Kept = TypeVar("Kept")
 
@@ -142,6 +145,10 @@ class Surface:
             self.guide, pool.far, rises(self.final, pool.far) if self._reweighted else pool.far_rise
         )
 
+    def local_at(self, tolerance: Tolerance) -> bool:
+        """Whether scans to ``tolerance`` must look for other valleys on the exact likelihood."""
+        return self.guide_is_local or (bool(self.form.parameters.qcd) and tolerance.delta_chi2 > _QCD_REACH)
+
     @cached_property
     def pool(self) -> Pool | None:
         """Points in the other valleys of the exact likelihood. A surrogate of an outside program has none."""
@@ -205,7 +212,7 @@ class Surface:
         """For one analysis. What a scanner has prepared is kept for the next, but not what it has found."""
         if tolerance not in self._scanners:
             self._scanners[tolerance] = Scanner(
-                self.final, self.best[None], tolerance, self.guide, local=self.guide_is_local
+                self.final, self.best[None], tolerance, self.guide, local=self.local_at(tolerance)
             )
         self._scanners[tolerance].lowest = (0.0, self.best)
         return self._scanners[tolerance]
