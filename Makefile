@@ -57,7 +57,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-cache
 
 bench: $(INSTALLED)
-	$(PDFSCAN) download global
+	$(PDFSCAN) download global --pdf CT18NNLO
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/published_sets.py peer
+	$(BIN)/python benchmarks/methods.py
+	$(BIN)/python benchmarks/forms.py starts
 	$(BIN)/python benchmarks/scaling.py

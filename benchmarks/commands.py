@@ -141,14 +141,6 @@ def published() -> None:
 
 
 @group
-def methods() -> None:
-    finished("default")
-    for stage in ("replicas", "posterior", "closure"):
-        timed(stage, "default", "--force")
-    timed("compare", "default")
-
-
-@group
 def python() -> None:
     """The calls of a fit that is open already, as in a notebook."""
     finished("global")

@@ -1,6 +1,6 @@
 """How the fit and its intervals depend on the functional form: the tables of docs/forms.md.
 
-Usage: python benchmarks/forms.py [starts] [intervals]. Times are CPU seconds, so run it on one thread.
+Usage: python benchmarks/forms.py [starts] [intervals].
 With its FK tables in the cache it takes about four minutes.
 """
 
@@ -36,9 +36,9 @@ MOMENTA = {
 
 
 def timed_fit(parametrisation: dict[str, object]) -> tuple[pdfscan.Fit, float]:
-    began = time.process_time()
+    began = time.perf_counter()
     fit = pdfscan.fit({"extends": "global", "parametrisation": parametrisation, "observables": MOMENTA})
-    return fit, time.process_time() - began
+    return fit, time.perf_counter() - began
 
 
 def starts() -> None:
@@ -57,10 +57,10 @@ def intervals() -> None:
         fit, seconds = timed_fit(parametrisation)
         row(name, len(fit.parameters), f"{fit.chi2().total[0]:.1f}", seconds)
         for what in [*PDFS, *(MOMENTA if "fitted_charm" in parametrisation else ["charm_at_2_gev"])]:
-            began = time.process_time()
+            began = time.perf_counter()
             scan = fit.scan(what)
             ends = [f"{end.value:.4g} ({end.status})" for end in (scan.lower, scan.upper)]
-            row("", what, f"{scan.central:.4g}", *ends, time.process_time() - began)
+            row("", what, f"{scan.central:.4g}", *ends, time.perf_counter() - began)
 
 
 if __name__ == "__main__":
