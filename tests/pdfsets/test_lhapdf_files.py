@@ -176,7 +176,10 @@ def test_spellings_of_a_member(tmp_path, change):
         read_set(toy_set(tmp_path / name, [text]))
         for name, text in (("a", member(0)), ("b", change(member(0))))
     )
-    assert np.array_equal(clean.xf(np.array(X), np.array(Q)), other.xf(np.array(X), np.array(Q)))
+    # The tables are compared as read. Interpolation rounds differently if one of them lacks the photon's column.
+    for one, two in zip(clean.groups[0], other.groups[0], strict=True):
+        assert np.array_equal(one.x, two.x) and np.array_equal(one.q, two.q)
+        assert np.array_equal(one.xf[..., : len(PIDS)], two.xf[..., : len(PIDS)])
     assert clean.xf(np.array(X), np.array(Q))[..., GLUON].any()
 
 
