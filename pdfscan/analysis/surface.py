@@ -220,15 +220,17 @@ class Surface:
     def eigenvectors(self, tolerance: Tolerance) -> Eigenvectors:
         """The Hessian sets. Their ends are found anew for each tolerance, since chi2 is no parabola.
 
-        The trained networks take the finite differences, or else the expansion. Networks that were trained on replicas
+        The trained networks take the finite differences. The expansion does so without them, and with other weights,
+        since the minimum has then left the centre of their training points. Networks that were trained on replicas
         of LHAPDF sets have not seen the surroundings of this fit, so they are no guide to the curvature here.
         """
         if tolerance not in self._eigenvectors:
 
             def find() -> Eigenvectors:
-                guide = (
-                    self.guide if self.surrogate is None else self.learned if self.surrogate.region else None
-                )
+                if self.surrogate is None or (self._reweighted and self.surrogate.expansion):
+                    guide = self.guide
+                else:
+                    guide = self.learned if self.surrogate.region else None
                 found = eigenvector_sets(
                     guide or self.final, self.final, self.best, tolerance, self._hessian_step
                 )
