@@ -130,7 +130,9 @@ def test_profiling_linear_data_gives_the_closed_form(sets, kind, level, tmp_path
     assert found.chi2.before == pytest.approx(residual @ np.linalg.solve(errors, residual), rel=1e-6)
     assert found.chi2.after + found.penalty == pytest.approx(residual @ inverse @ residual, rel=1e-4)
     given = pdfscan.predict(tmp_path / "fit.yaml", sets / kind).chi2_with_pdf_errors
-    assert given == pytest.approx(residual @ np.linalg.solve(errors + g.T @ g, residual), rel=1e-4)
+    # The members of the symmetric set have their own alpha_s, between which a whole set's tables are interpolated.
+    within = {"symmhessian": 1e-4, "replicas": 1e-6}[kind]
+    assert given == pytest.approx(residual @ np.linalg.solve(errors + g.T @ g, residual), rel=within)
     theirs = np.array(assert_lhapdf_agrees(Path(found.set), x.tolist(), [10.0])[0]["errors"])
     assert theirs[7 :: len(theirs) // 4] == pytest.approx(np.transpose([central, error, error]), rel=1e-3)
 
