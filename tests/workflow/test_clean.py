@@ -74,8 +74,10 @@ def test_a_real_stage_records_the_entries_that_it_used(small_run):
 def test_cache_entries_go_only_if_no_run_uses_them(run, tmp_path):
     obsolete, of_current, of_other, of_moved = (entry(k, 100 * (k > 0)) for k in range(4))
     recent, idle = entry("recent", 29), entry("idle", 31)
-    (download := cache_folder() / "another program" / idle.name).parent.mkdir()
-    shutil.copy2(idle, download)
+    download, foreign = (cache_folder() / folder / idle.name for folder in ("data", "another program"))
+    for path in (download, foreign):
+        path.parent.mkdir()
+        shutil.copy2(idle, path)
     mine = shutil.copy2(idle, idle.with_name("mine.npz"))
     version(run, [obsolete, of_current, of_other, of_moved])
     version(run, [of_current])
@@ -87,7 +89,7 @@ def test_cache_entries_go_only_if_no_run_uses_them(run, tmp_path):
     assert before - everything(cache_folder()) == {obsolete, idle}
     clean(run, "--yes", "--days", 0)
     assert set(idle.parent.glob("*.npz")) == {of_current, of_other, mine}
-    assert download.exists() and not recent.exists()
+    assert download.exists() and foreign.exists() and not recent.exists()
 
 
 def test_versions_that_others_use_or_have_added_to_stay(run, tmp_path):
