@@ -4,6 +4,7 @@ Whether a stored result is still current depends on the contents of its input fi
 before settings are hashed, ``plain`` replaces the name of each file by the hash of that file.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -141,3 +142,9 @@ def plain(value: Any, by_content: bool = False, name: str = "") -> Any:
     if by_content and isinstance(value, DataFile | SetName) and value not in RESERVED:
         return file_digest(locate(value))
     return str(value) if isinstance(value, str) else value
+
+
+def split_member(name: str) -> tuple[str, int | None]:
+    """The set and the member of SET/MEMBER. A name that has none, or that is itself a path, gives None."""
+    found = re.fullmatch(r"(.+)/(\d+)", name)
+    return (found[1], int(found[2])) if found and not Path(name).exists() else (name, None)

@@ -16,7 +16,7 @@ from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.theory_tables import build_evolution
 from pdfscan.config.fit import PdfInput
 from pdfscan.config.load import validate_config, validate_section
-from pdfscan.config.references import find, is_run
+from pdfscan.config.references import find, is_run, split_member
 from pdfscan.config.stages.scans import LUMINOSITIES, Curves
 from pdfscan.errors import InputError, naming
 from pdfscan.pdfsets.pdfset import PdfSet
@@ -58,9 +58,7 @@ def _open(name: str) -> tuple[str, PdfSet]:
 
     NAME/MEMBER is one member of either.
     """
-    member = None
-    if not Path(name).exists() and (found := re.fullmatch(r"(.+)/(\d+)", name)):
-        name, member = found[1], int(found[2])
+    name, member = split_member(name)
     place = Path(name)
     if not is_run(place) and (
         name in bundled_names() or (place.suffix in (".yaml", ".yml") and place.is_file())

@@ -1,7 +1,6 @@
 """The command ``profile``: fit a published set's error directions to new data, and show it before and after."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from pdfscan.analysis.results.profile import ObservableChange, Profile
 from pdfscan.artifacts import Artifact
 from pdfscan.config import Config
 from pdfscan.config.fit import PdfInput
-from pdfscan.config.references import require_files
+from pdfscan.config.references import require_files, split_member
 from pdfscan.errors import InputError
 from pdfscan.report.drawings import draw_into
 from pdfscan.report.tables_out import write_csv, write_pulls
@@ -30,10 +29,9 @@ def profiling(pipeline: Pipeline, pdf: str | None) -> Pipeline:
     given = list(zip(words[::2], words[1::2]))
     changes: dict[str, object] = {}
     if pdf is not None:
-        if (member := re.fullmatch(r"(.+)/\d+", pdf)) and not Path(pdf).exists():
-            raise InputError(
-                f"--pdf: a single member has no errors to profile; name the whole set, {member[1]}"
-            )
+        whole, member = split_member(pdf)
+        if member is not None:
+            raise InputError(f"--pdf: a single member has no errors to profile; name the whole set, {whole}")
         require_files({"--pdf": PdfInput(set=pdf)}, f"{name} --pdf {pdf}")
         changes |= {
             "name": f"{config.name}_{Path(pdf).resolve().name.removesuffix('.tar.gz')}",

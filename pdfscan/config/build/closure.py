@@ -12,9 +12,8 @@ from pdfscan.analysis.experiments import Experiments
 from pdfscan.analysis.pdf_errors import chi2_with_errors
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config, terms
-from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.formulas import Formulas, fixed_parameters
-from pdfscan.config.build.model import fit_model, model_without_data
+from pdfscan.config.build.model import fit_model, model_without_data, with_new_tables
 from pdfscan.config.build.pdf_sets import load_set
 from pdfscan.config.build.predict import predict
 from pdfscan.config.build.published import own_basis
@@ -100,11 +99,10 @@ def _other_form(config: Config, form: Parametrisation) -> tuple[Config, FitModel
 def _of_form(config: Config, surface: Surface, form: Parametrisation, names: Sequence[str]) -> Truth:
     """The best fit of another ``form`` to the same data, found as the stage ``sample`` would find it."""
     other, model, shared = _other_form(config, form)
-    theories = build_theories(other, read_datasets(other), model.evolution)
-    model.form.check_x(min(theory.table.x_min for theory in theories.values()))
-    datasets = {name: replace(one, theory=theories[name]) for name, one in surface.model.datasets.items()}
+    model = with_new_tables(other, replace(model, datasets=surface.model.datasets))
+    model.form.check_x(min(theory.table.x_min for theory in model.theories.values()))
     try:
-        best = fit_model(other, model := replace(model, datasets=datasets)).parameters
+        best = fit_model(other, model).parameters
     except StageError as error:
         raise StageError(f"closure.truth: {error}") from None
     return _of_fit(Formulas(other, model, other.all_observables), model, best, names, shared)

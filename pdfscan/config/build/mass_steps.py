@@ -26,6 +26,7 @@ from pdfscan.data.measurement import Measurement
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError
 from pdfscan.likelihood.tolerance import Tolerance
+from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
 from pdfscan.pdfsets.evolved import Mixture
 from pdfscan.qcd.evolution import Evolution
@@ -89,9 +90,9 @@ def _may_be_passed(config: Config, data: Measurement, low: float, high: float) -
     return not _LOWEST_SHARE * min(lowest, default=0.0) * factors.min() > high
 
 
-def _checked_fits(model: FitModel, minimum: Minimum, mass: str, config: Config) -> Tensor:
+def _checked_fits(likelihood: Likelihood, best: Tensor, mass: str, config: Config) -> Tensor:
     """The fits (row, par) at the values at which ``mass`` is checked. Any other of the three stays near its best."""
-    free, ranges, start = model.form.parameters, config.qcd_ranges, minimum.parameters.clone()
+    free, ranges, start = likelihood.form.parameters, config.qcd_ranges, best.clone()
     for place in free.qcd:
         name = free.names[place]
         start[place] = float(np.clip(round(float(start[place]), _DECIMALS[name]), *ranges[name]))
@@ -100,7 +101,7 @@ def _checked_fits(model: FitModel, minimum: Minimum, mass: str, config: Config) 
         starts, (low, high) = starts.repeat(1 + len(_SHARES), 1), ranges[mass]
         values = (low + (high - low) * np.array(_SHARES)).round(_DECIMALS[mass])
         starts[1:, free.names.index(mass)] = tensor(values.clip(low, high))
-    return fits_at(model.likelihood(minimum.t0), starts, ranges) if free.qcd else starts
+    return fits_at(likelihood, starts, ranges) if free.qcd else starts
 
 
 def _compared(config: Config, model: FitModel, minimum: Minimum, mass: str) -> Arrays:
@@ -109,7 +110,11 @@ def _compared(config: Config, model: FitModel, minimum: Minimum, mass: str) -> A
     assert isinstance(varied, VariedEvolution)
     if not (names := [n for n, data in model.measurements.items() if _may_be_passed(config, data, *ends)]):
         return {key: np.zeros(0) for key in ("value", "rise", "total", "sets")}
-    fits, covariance = _checked_fits(model, minimum, mass, config), model.covariance(minimum.t0)
+    likelihood = minimum.likelihood or model.likelihood(minimum.t0)
+    fits, covariance = (
+        _checked_fits(likelihood, minimum.parameters, mass, config),
+        model.covariance(minimum.t0),
+    )
     values = array(model.form.at(Dual(fits)).parameter(varied.names).value)
     selected = {name: own for name, own in read_datasets(config).items() if name in names}
     spans = dict(zip(model.names, covariance.spans))
@@ -124,7 +129,7 @@ def _compared(config: Config, model: FitModel, minimum: Minimum, mass: str) -> A
     (total, sets), (true_total, true_sets) = (
         map(array, data.chi2(Mixture(Dual(tensor(own))), None)) for own in (interpolated, direct)
     )
-    chi2 = array(model.likelihood(minimum.t0).chi2(torch.cat([minimum.parameters[None], fits])).total)
+    chi2 = array(likelihood.chi2(torch.cat([minimum.parameters[None], fits])).total)
     return {
         "value": values[:, varied.names.index(mass)],
         "rise": chi2[1:] - chi2[0] + np.minimum(true_total - total, 0),

@@ -122,6 +122,13 @@ def with_data(config: Config, model: FitModel, typical: State, mixing: Tensor) -
     return replace(model, datasets=datasets)
 
 
+def with_new_tables(config: Config, model: FitModel) -> FitModel:
+    """``model`` with the measurements that it has, and with FK tables made anew for its evolution."""
+    theories = build_theories(config, read_datasets(config), model.evolution)
+    datasets = {name: replace(one, theory=theories[name]) for name, one in model.datasets.items()}
+    return replace(model, datasets=datasets)
+
+
 def _has_factor_errors(config: Config, name: str) -> bool:
     """Whether the K-factors of a data set come with Monte Carlo errors."""
     settings = config.datasets[name].theory

@@ -1,9 +1,7 @@
 """Predictions, chi2 and observables for any PDF set, with its PDF errors and scale bands."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from torch import Tensor
@@ -12,12 +10,12 @@ from pdfscan.analysis.pdf_errors import chi2_with_errors
 from pdfscan.analysis.results.prediction import DataSetPrediction, Ends, Prediction, PredictionBands
 from pdfscan.config import Config
 from pdfscan.config.build.approximations import approximations, own_grid_line
-from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.formulas import Formulas, fixed_parameters
 from pdfscan.config.build.model import (
     fixed_t0,
     model_without_data,
     with_data,
+    with_new_tables,
     with_theory_errors,
 )
 from pdfscan.config.build.pdf_sets import load_set
@@ -27,7 +25,7 @@ from pdfscan.config.build.pulls import data_against_theory
 from pdfscan.config.build.scale_bands import seven_point_values
 from pdfscan.config.build.theory_tables import build_evolution
 from pdfscan.config.fit import PdfInput
-from pdfscan.config.references import find, plain
+from pdfscan.config.references import find, plain, split_member
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, naming
 from pdfscan.model import FitModel
@@ -73,8 +71,7 @@ class _Pdfs:
 
 def _named(pdf: str) -> tuple[PdfInput, int | None]:
     """The set and the member, if any, of NAME[/MEMBER]."""
-    found = re.fullmatch(r"(.+)/(\d+)", pdf)
-    name, member = (found[1], int(found[2])) if found and not Path(pdf).exists() else (pdf, None)
+    name, member = split_member(pdf)
     if not name or not find((entry := PdfInput(set=name)).set):
         raise InputError(
             f"no PDF set '{name}' was found; 'pdfscan download CONFIG --pdf NAME' fetches public ones"
@@ -119,9 +116,7 @@ def _in_parts(
 
 def _with_theories(config: Config, model: FitModel, pdfs: _Pdfs) -> FitModel:
     """The same measurements, with FK tables for ``pdfs``."""
-    theories = build_theories(config, read_datasets(config), pdfs.basis)
-    datasets = {name: replace(one, theory=theories[name]) for name, one in model.datasets.items()}
-    return replace(model, evolution=pdfs.basis, datasets=datasets)
+    return with_new_tables(config, replace(model, evolution=pdfs.basis))
 
 
 def _of_datasets(model: FitModel, pdfs: _Pdfs, pdf_set: PdfSet) -> Values:

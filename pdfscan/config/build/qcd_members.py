@@ -9,9 +9,8 @@ from torch import Tensor
 from pdfscan.analysis.best_fit import lowest_fit
 from pdfscan.analysis.surface import Surface
 from pdfscan.config import Config
-from pdfscan.config.build.datasets import build_theories, read_datasets
 from pdfscan.config.build.forms import held_form
-from pdfscan.config.build.model import model_without_data
+from pdfscan.config.build.model import model_without_data, with_new_tables
 from pdfscan.config.fit import TheoryParameter
 from pdfscan.config.qcd_parameters import completed
 from pdfscan.dual import Dual
@@ -47,10 +46,7 @@ def _with_alpha_s(
     held = held.model_copy(update={"range": (min(low, *values), max(high, *values))})
     parameters = config.theory_parameters | {"alpha_s": completed("alpha_s", held, config.theory)}
     model = model_without_data(config := config.model_copy(update={"theory_parameters": parameters}))
-    theories = build_theories(config, read_datasets(config), model.evolution)
-    model = replace(
-        model, datasets={n: replace(one, theory=theories[n]) for n, one in surface.model.datasets.items()}
-    )
+    model = with_new_tables(config, replace(model, datasets=surface.model.datasets))
     return config, model, model.likelihood(surface.minimum.t0)
 
 
