@@ -21,7 +21,8 @@ from pdfscan.model import FitModel
 from pdfscan.parametrisations.parameters import CANNOT_KEEP
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.qcd import flavours
-from pdfscan.surrogate.expansion import Expansion, expand
+from pdfscan.surrogate.expanding import expand
+from pdfscan.surrogate.expansion import Expansion
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Density, Function, Observables

@@ -21,7 +21,8 @@ from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
 from pdfscan.pdfsets.pdfset import uncertainty
-from pdfscan.surrogate.expansion import Expansion, expand
+from pdfscan.surrogate.expanding import expand
+from pdfscan.surrogate.expansion import Expansion
 from pdfscan.surrogate.trained import Surrogate
 from pdfscan.tensors import array
 from pdfscan.theory.observables import Observables

@@ -8,7 +8,7 @@ import pdfscan
 from pdfscan.analysis.scans import Quantity, scan
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.surrogate import expansion
+from pdfscan.surrogate import expanding
 from pdfscan.theory.expressions import Call
 
 
@@ -19,7 +19,7 @@ def surface(small_run):
 
 def test_it_is_right_at_points_that_it_was_not_made_for(surface):
     model, minimum = surface.model, surface.minimum
-    found = expansion.expand(model, minimum.parameters, minimum.t0)
+    found = expanding.expand(model, minimum.parameters, minimum.t0)
     likelihood = found.likelihood(model, minimum.t0)
     assert found.divided.tolist() == [0, 0, 1] and found.core.shape[1] < 2 * model.predictor.sizes[2] + 40
     far = surface.pool.far
@@ -31,11 +31,11 @@ def test_it_is_right_at_points_that_it_was_not_made_for(surface):
 def test_dividing_a_ratio_exactly_removes_its_error(surface, monkeypatch):
     """Without a truncation, the ratio of NMC is all that a second-order polynomial gets wrong."""
     model, minimum, far = surface.model, surface.minimum, surface.pool.far
-    monkeypatch.setattr(expansion, "_LINEAR", 1e-5)
+    monkeypatch.setattr(expanding, "_LINEAR", 1e-5)
     errors = []
     for poor in (1, 0):
-        monkeypatch.setattr(expansion, "_POOR", poor)
-        found = expansion.expand(model, minimum.parameters, minimum.t0, far)
+        monkeypatch.setattr(expanding, "_POOR", poor)
+        found = expanding.expand(model, minimum.parameters, minimum.t0, far)
         assert found.divided.tolist() == [0, 0, not poor]
         errors.append(
             (found.likelihood(model, minimum.t0).chi2(far) - surface.final.chi2(far)).datasets[:, 2]
@@ -55,8 +55,8 @@ def test_scans_on_it_equal_those_on_the_exact_likelihood(small_run):
 
 def test_a_tilt_is_the_difference_of_two_gradients(surface, monkeypatch):
     """The reference is central differences of both chi2."""
-    monkeypatch.setattr(expansion, "_POOR", 1)
-    rough = expansion.expand(surface.model, surface.best, surface.minimum.t0)
+    monkeypatch.setattr(expanding, "_POOR", 1)
+    rough = expanding.expand(surface.model, surface.best, surface.minimum.t0)
     rough = rough.likelihood(surface.model, surface.minimum.t0)
     scanner = Scanner(surface.final, surface.best[None], Tolerance("fixed", 100, 90), rough)
     point = surface.pool.far[surface.pool.far_rise.argmax()]

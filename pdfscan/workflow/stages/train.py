@@ -12,7 +12,7 @@ from pdfscan.config.build.training_points import inputs_at_points
 from pdfscan.config.build.truth import exact_theory
 from pdfscan.errors import InputError
 from pdfscan.storage import Arrays, load_arrays, save_arrays
-from pdfscan.surrogate.expansion import expand
+from pdfscan.surrogate.expanding import expand
 from pdfscan.surrogate.training import Training, scalar_targets
 from pdfscan.surrogate.training_points import TrainingPoints
 from pdfscan.surrogate.truth import Truth
