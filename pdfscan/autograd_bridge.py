@@ -12,7 +12,7 @@ from threading import RLock
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual
+from pdfscan.dual import Dual, Outer
 from pdfscan.errors import InputError
 from pdfscan.tensors import tensor
 
@@ -71,11 +71,11 @@ def through(written: RowFunction, inputs: Dual) -> Dual:
         dummy = torch.zeros_like(outputs, requires_grad=True)
         tangent = _pulled_back(_pulled_back(outputs, at, dummy, again=True), dummy, tangents)
 
-    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
+    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
         with autograd():
             gradient = _pulled_back(function(at.clone()), at, copies(weight), again=True)
             bent = _pulled_back(gradient, at, tangents).view(rows, size, -1)[:, :wanted]
-        return [gradient.detach()[::size]], bent @ inputs.slope.mT
+        return [gradient.detach()[::size]], (bent, inputs.slope)
 
     return Dual(value, tangent.view(rows, size, -1)[:, :wanted], [inputs], backward)
 

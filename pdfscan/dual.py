@@ -12,7 +12,8 @@ So ``go_back`` goes back through the steps once, where general automatic differe
 each parameter.
 
 A Dual without tangents only wraps its value. Every formula is thus written once, for use with derivatives or without.
-Users' own torch functions come in through ``autograd_bridge.py``.
+Users' own torch functions come in through ``autograd_bridge.py``, and ``factored.py`` has Duals whose tangents are
+too large to be worth writing out.
 """
 
 from __future__ import annotations
@@ -23,26 +24,34 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+#: Two tensors L and R, (row, par, m), that stand for the symmetric part of L R^T. Left as factors, each is added to
+#: the Hessian by a single product.
+Outer = tuple[Tensor, Tensor]
 #: One step back. It maps the weights (row, n) of a Dual to the weights of its parents, and to the second term of
-#: the equation above, (row, par, par), which is None for a linear step.
-Backward = Callable[[Tensor], tuple[Sequence[Tensor], Tensor | None]]
+#: the equation above, which is None for a linear step.
+Backward = Callable[[Tensor], tuple[Sequence[Tensor], Outer | None]]
 
 #: Numbers the Duals as they are made, so that each has a higher number than its parents.
 _serial = itertools.count()
 
 
-def symmetrised(matrix: Tensor) -> Tensor:
-    """M + M^T, as the two mixed second derivatives of a product add up."""
-    return matrix + matrix.mT
-
-
-def weighted_outer(left: Tensor, weight: Tensor, right: Tensor) -> Tensor:
+def _weighted_outer(left: Tensor, weight: Tensor, right: Tensor) -> Outer:
     """sum_n weight_n left_n right_n^T, for two tangents.
 
-    Shapes: left, right (row, par, n) or (row, par, 1); weight (row, n) -> (row, par, par).
+    Shapes: left, right (row, par, n) or (row, par, 1); weight (row, n).
     """
-    weighted = left * weight[:, None]
-    return weighted.sum_to_size(right.shape) @ right.mT
+    weighted = left * weight.unsqueeze(1)
+    return weighted if weighted.shape == right.shape else weighted.sum_to_size(right.shape), right
+
+
+def _times(values: Tensor, matrix: Tensor) -> Tensor:
+    """``values`` (..., row, n) times one ``matrix`` (n, m), or each row times its own of (row, n, m)."""
+    return values @ matrix if matrix.ndim == 2 else (values.unsqueeze(-2) @ matrix).squeeze(-2)
+
+
+def _unchanged(weight: Tensor) -> tuple[Sequence[Tensor], None]:
+    """The step back from a sum: each of its terms gets the whole weight."""
+    return [weight, weight], None
 
 
 class Dual:
@@ -78,10 +87,18 @@ class Dual:
         return Dual(parameters, parameters[:, None][:, :0])
 
     @property
+    def has_derivatives(self) -> bool:
+        return self.tangent is not None
+
+    @property
     def slope(self) -> Tensor:
         """The tangent of a Dual that is known to have one."""
         assert self.tangent is not None
         return self.tangent
+
+    def factored(self) -> tuple[Tensor, Tensor | None]:
+        """The tangent as a product of (row, par, k) and a constant matrix (k, n), or as itself and None."""
+        return self.slope, None
 
     def curvature(self, weight: Tensor) -> Tensor:
         """sum_n weight_n d2(value_n)/da2. Shapes: weight (row, n) -> (row, par, par)."""
@@ -96,10 +113,10 @@ class Dual:
             return Dual(value)
         first, second = derivatives()
 
-        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
-            return [weight * first], weighted_outer(tangent, weight * second, tangent)
+        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
+            return [weight * first], _weighted_outer(tangent, weight * second, tangent)
 
-        return Dual(value, tangent * first[:, None], [self], backward)
+        return Dual(value, tangent * first.unsqueeze(1), [self], backward)
 
     def exp(self) -> Dual:
         value = self.value.exp()
@@ -114,7 +131,7 @@ class Dual:
 
     def asinh(self) -> Dual:
         x = self.value
-        return self.chain(x.asinh(), lambda: ((1 + x * x).rsqrt(), -x * (1 + x * x) ** -1.5))
+        return self.chain(x.asinh(), lambda: (first := (x * x + 1).rsqrt(), -x * first.pow(3)))
 
     def __pow__(self, power: float) -> Dual:
         x = self.value
@@ -128,20 +145,23 @@ class Dual:
         if self.tangent is None:
             return Dual(value)
         tangent = self.tangent + other.slope if isinstance(other, Dual) else self.tangent
-        return Dual(value, tangent.expand(-1, -1, value.shape[1]), parents, lambda w: ([w, w], None))
+        if tangent.shape[2] != value.shape[1]:
+            tangent = tangent.expand(-1, -1, value.shape[1])
+        return Dual(value, tangent, parents, _unchanged)
 
     def __mul__(self, other: Dual | Tensor | float) -> Dual:
         if not isinstance(other, Dual):
             if self.tangent is None:
                 return Dual(self.value * other)
-            factor = other[:, None] if isinstance(other, Tensor) and other.ndim == 2 else other
+            factor = other.unsqueeze(1) if isinstance(other, Tensor) and other.ndim == 2 else other
             return Dual(self.value * other, self.tangent * factor, [self], lambda w: ([w * other], None))
         value = self.value * other.value
         if self.tangent is None:
             return Dual(value)
 
-        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
-            share = symmetrised(weighted_outer(self.slope, weight, other.slope))
+        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
+            # The two mixed second derivatives of a product are each other's transposes.
+            share = _weighted_outer(self.slope, weight + weight, other.slope)
             return [weight * other.value, weight * self.value], share
 
         tangent = torch.addcmul(self.tangent * other.value[:, None], other.slope, self.value[:, None])
@@ -149,15 +169,15 @@ class Dual:
 
     def __truediv__(self, other: Dual | Tensor | float) -> Dual:
         if not isinstance(other, Dual):
-            return self * (1 / other)
+            return self * (other.reciprocal() if isinstance(other, Tensor) else 1 / other)
         value = self.value / other.value
         if self.tangent is None:
             return Dual(value)
         tangent = torch.addcmul(self.tangent, other.slope, value[:, None], value=-1) / other.value[:, None]
 
-        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
-            weight = weight / other.value
-            return [weight, -weight * value], symmetrised(weighted_outer(tangent, -weight, other.slope))
+        def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
+            down = -(up := weight / other.value)
+            return [up, down * value], _weighted_outer(tangent, down + down, other.slope)
 
         return Dual(value, tangent, [self, other], backward)
 
@@ -181,18 +201,20 @@ class Dual:
 
         Values (..., row, n) may have further axes in front, over which each row's matrix is repeated.
         """
+        return self._mapped(matrix, None if self.tangent is None else self.tangent @ matrix)
 
-        def times(values: Tensor, right: Tensor) -> Tensor:
-            return values @ right if right.ndim == 2 else (values.unsqueeze(-2) @ right).squeeze(-2)
-
-        value = times(self.value, matrix)
-        if self.tangent is None:
+    def _mapped(self, matrix: Tensor, tangent: Tensor | None) -> Dual:
+        """``self @ matrix``, given the ``tangent`` of that product."""
+        value = _times(self.value, matrix)
+        if tangent is None:
             return Dual(value)
-        return Dual(value, self.tangent @ matrix, [self], lambda w: ([times(w, matrix.mT)], None))
+        return Dual(value, tangent, [self], lambda weight: ([_times(weight, matrix.mT)], None))
 
     def __getitem__(self, columns: slice | Tensor) -> Dual:
         """Entries by slice, by a common index (m,) or by one index for each row (row, m)."""
         if isinstance(columns, slice):
+            if columns.indices(size := self.value.shape[1]) == (0, size, 1):
+                return self
             value = self.value[:, columns]
         else:
             columns = columns.expand(len(self.value), -1)
@@ -230,40 +252,6 @@ class Dual:
         return self @ self.value.new_ones(self.value.shape[1], 1)
 
 
-class Blockwise(Dual):
-    """Blocks of numbers that each depend on only a few variables, as every shape of a form does on its own.
-
-    The tangent is ``inner`` (row, par, block, variable), the derivatives of those variables, times ``partial``
-    (block, variable, row, n), the derivatives in them. A matrix is applied to ``partial`` alone, if that is
-    smaller than the tangent. The tangent itself is formed only if something else asks for it.
-    """
-
-    __slots__ = ("_inner", "_partial")
-
-    def __init__(
-        self, value: Tensor, inner: Tensor, partial: Tensor, parents: Sequence[Dual], backward: Backward
-    ) -> None:
-        super().__init__(value, None, parents, backward)
-        self._inner, self._partial = inner, partial
-        del self.tangent
-
-    def __getattr__(self, name: str) -> Tensor:
-        if name != "tangent":
-            raise AttributeError(name)
-        by_block = self._inner.transpose(1, 2) @ self._partial.permute(2, 0, 1, 3)
-        self.tangent = by_block.transpose(1, 2).flatten(2)
-        return self.tangent
-
-    def __matmul__(self, matrix: Tensor) -> Dual:
-        blocks, variables, rows, size = self._partial.shape
-        if matrix.ndim > 2 or self._inner.shape[1] <= variables:
-            return super().__matmul__(matrix)
-        partial = torch.bmm(self._partial.flatten(1, 2), matrix.unflatten(0, (blocks, size)))
-        partial = partial.view(blocks * variables, rows, matrix.shape[1]).transpose(0, 1)
-        tangent = torch.bmm(self._inner.flatten(2), partial)
-        return Dual(self.value @ matrix, tangent, [self], lambda weight: ([weight @ matrix.T], None))
-
-
 def go_back(results: Sequence[Dual], weights: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The gradient (row, par) and the Hessian of the sum of all ``results``, each times its ``weights`` (row, n).
 
@@ -284,10 +272,10 @@ def go_back(results: Sequence[Dual], weights: Sequence[Tensor]) -> tuple[Tensor,
         node, weight = waiting.pop(max(waiting))
         if node.backward is not None:
             parts, share = node.backward(weight)
-            if share is not None:
-                hessian += share
+            if share is not None and size:
+                hessian.baddbmm_(share[0], share[1].mT)
             hand_to(node.parents, parts)
-    return weight, hessian
+    return weight, (hessian + hessian.mT) / 2
 
 
 def concatenate(parts: Sequence[Dual]) -> Dual:
@@ -305,28 +293,51 @@ def concatenate(parts: Sequence[Dual]) -> Dual:
 def bilinear(left: Dual, core: Tensor, right: Dual) -> Dual:
     """sum_ij left_i core_inj right_j, as for a cross section with a PDF from each of two hadrons.
 
-    If ``left`` is ``right``, the core must be symmetric in i and j, and half the work is saved.
-
     Shapes: left (row, i); core (i, n, j); right (row, j) -> (row, n).
     """
     rows, (size_left, size, size_right) = len(left.value), core.shape
-    by_right = (left.value @ core.view(size_left, size * size_right)).view(rows, size, size_right)
-    value = torch.bmm(right.value[:, None], by_right.mT)[:, 0]
+    by_right = (left.value @ core.view(size_left, size * size_right)).view(rows, size, size_right).mT
+    value = torch.bmm(right.value.unsqueeze(1), by_right).squeeze(1)
     if left.tangent is None:
         return Dual(value)
-    if not (curves := left.tangent.shape[1] > 0):
-        tangent = value[:, None][:, :0]
-    elif left is right:
-        tangent = torch.bmm(2 * left.tangent, by_right.mT)
-    else:
+    if left.tangent.shape[1]:
         by_left = (right.value @ core.view(size_left * size, size_right).T).view(rows, size_left, size)
-        tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right.mT)
+        tangent = torch.baddbmm(left.tangent @ by_left, right.slope, by_right)
+    else:
+        tangent = value.new_empty(rows, 0, size)
 
-    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor | None]:
+    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer | None]:
         summed = (weight @ core).transpose(0, 1)
-        to_right = torch.bmm(left.value[:, None], summed)[:, 0]
-        to_left = to_right if left is right else torch.bmm(right.value[:, None], summed.mT)[:, 0]
-        share = symmetrised(torch.bmm(torch.bmm(left.slope, summed), right.slope.mT)) if curves else None
+        to_left = torch.bmm(right.value.unsqueeze(1), summed.mT).squeeze(1)
+        to_right = torch.bmm(left.value.unsqueeze(1), summed).squeeze(1)
+        share = (2 * torch.bmm(left.slope, summed), right.slope) if tangent.shape[1] else None
         return [to_left, to_right], share
 
     return Dual(value, tangent, [left, right], backward)
+
+
+def quadratic(y: Dual, core: Tensor) -> Dual:
+    """sum_ij y_i core_inj y_j, for a core that is symmetric in i and j. That takes half the work of ``bilinear``.
+
+    The products have the precision of the core. If this is a small correction to something else, a core in single
+    precision loses nothing that matters, and halves the time again.
+
+    Shapes: y (row, i); core (i, n, i) -> (row, n).
+    """
+    rows, (inputs, size, _), precise = len(y.value), core.shape, y.value.dtype
+    at = y.value.to(core.dtype)
+    # Half the derivatives in y, (row, i, n).
+    by_input = (at @ core.view(inputs, -1)).view(rows, size, inputs).mT
+    value = torch.bmm(at.unsqueeze(1), by_input).squeeze(1).to(precise)
+    if y.tangent is None:
+        return Dual(value)
+    doubled = 2 * y.tangent.to(core.dtype)
+
+    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer | None]:
+        weight = weight.to(core.dtype)
+        to_y = torch.bmm(weight.unsqueeze(1), by_input.mT).squeeze(1).to(precise)
+        if not doubled.shape[1]:
+            return [2 * to_y], None
+        return [2 * to_y], (torch.bmm(doubled, (weight @ core).transpose(0, 1)).to(precise), y.slope)
+
+    return Dual(value, torch.bmm(doubled, by_input).to(precise), [y], backward)

@@ -5,7 +5,8 @@ import torch
 from support import SMALL, model_of, needs_shared
 
 from pdfscan.config.build.formulas import Formulas
-from pdfscan.dual import Dual, bilinear, concatenate, go_back
+from pdfscan.dual import Dual, bilinear, concatenate, go_back, quadratic
+from pdfscan.factored import mapped
 from pdfscan.theory.observables import Observables
 
 
@@ -46,6 +47,50 @@ def test_every_operation_matches_autograd():
     assert torch.allclose(
         dual.curvature(weight[None])[0],
         torch.autograd.functional.hessian(lambda p: function(Dual(p[None])).value[0] @ weight, point),
+    )
+
+
+def derivatives(function, points):
+    """The values, the tangents and a weighted Hessian of ``function`` at ``points`` (row, par)."""
+    dual = function(Dual.variables(points))
+    weight = torch.linspace(-1, 2, dual.value.numel(), dtype=torch.float64).view_as(dual.value)
+    return dual.value, dual.slope, dual.curvature(weight)
+
+
+@pytest.mark.parametrize(("precision", "error"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
+def test_a_quadratic_form_is_the_bilinear_one(precision, error):
+    generator = torch.Generator().manual_seed(1)
+    points, core = (
+        torch.rand(shape, dtype=torch.float64, generator=generator) for shape in ((3, 4), (4, 5, 4))
+    )
+    core = core + core.permute(2, 1, 0)
+    torch.testing.assert_close(
+        derivatives(lambda p: quadratic(p.exp(), core.to(precision)), points),
+        derivatives(lambda p: bilinear(p.exp(), core, p.exp()), points),
+        rtol=error,
+        atol=100 * error,
+    )
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda one: one,
+        lambda one: one / 3.0,
+        lambda one: one[2:5],
+        lambda one: one[torch.tensor([7, 7, 39])],
+        lambda one: one[torch.tensor([[1], [30], [8]])].exp(),
+        lambda one: one[torch.arange(40).flip(0)],
+    ],
+)
+def test_a_tangent_kept_as_factors_acts_like_one_that_is_written_out(use):
+    generator = torch.Generator().manual_seed(1)
+    points, matrix, offset = (
+        torch.rand(shape, dtype=torch.float64, generator=generator) for shape in ((3, 4), (4, 40), (40,))
+    )
+    torch.testing.assert_close(
+        derivatives(lambda p: use(mapped(p.tanh(), matrix, offset)), points),
+        derivatives(lambda p: use(p.tanh() @ matrix + offset), points),
     )
 
 

@@ -49,12 +49,43 @@ class BoundedStep:
 
 def times(matrix: Tensor, vector: Tensor) -> Tensor:
     """Each row's matrix times its vector. Shapes: matrix (row, m, n); vector (row, n) -> (row, m)."""
-    return torch.bmm(vector[:, None], matrix.mT)[:, 0]
+    return torch.bmm(vector.unsqueeze(1), matrix.mT).squeeze(1)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The ``slack`` (row, bound) of the bounds, and their normals n_b in the form of ``Dual.factored``."""
+
+    slack: Tensor
+    tangent: Tensor
+    matrix: Tensor | None
+
+    @staticmethod
+    def of(slack: Dual) -> "Bounds":
+        return Bounds(slack.value, *slack.factored())
+
+    def take(self, rows: Tensor | slice) -> "Bounds":
+        return Bounds(self.slack[rows], self.tangent[rows], self.matrix)
+
+    def after(self, step: Tensor) -> Tensor:
+        """The slack (row, bound) that a ``step`` (row, par) leaves, to first order."""
+        moved = torch.bmm(step.unsqueeze(1), self.tangent).squeeze(1)
+        return self.slack + moved if self.matrix is None else self.slack.addmm(moved, self.matrix)
+
+    def normals(self, chosen: Tensor) -> Tensor:
+        """Those (row, par, k) of the bounds that are ``chosen`` (row, k) for each row."""
+        if self.matrix is None:
+            return self.tangent.gather(2, chosen[:, None].expand(-1, self.tangent.shape[1], -1))
+        return torch.bmm(self.tangent, self.matrix.T[chosen].mT)
+
+    def force(self, weights: Tensor) -> Tensor:
+        """sum_b weights_b n_b. Shapes: weights (row, bound) -> (row, par)."""
+        return times(self.tangent, weights if self.matrix is None else weights @ self.matrix.T)
 
 
 def solve(root: Tensor, vector: Tensor) -> Tensor:
     """(L L^T)^-1 v for each row's Cholesky factor L (row, n, n) and vector v (row, n)."""
-    return torch.cholesky_solve(vector[:, :, None], root)[:, :, 0]
+    return torch.cholesky_solve(vector.unsqueeze(2), root).squeeze(2)
 
 
 def _convex_root(curvature: Tensor, root: Tensor) -> Tensor:
@@ -72,15 +103,15 @@ def _convex_root(curvature: Tensor, root: Tensor) -> Tensor:
 
 
 def _step_for(
-    active: Tensor, curvature: Tensor, fallback: Tensor, gradient: Tensor, slack: Tensor, normals: Tensor
+    active: Tensor, curvature: Tensor, fallback: Tensor, gradient: Tensor, bounds: Bounds
 ) -> tuple[Tensor, Tensor]:
     """The solution (row, par) of the module's linear equation for a given active set, and the Cholesky factor."""
     if most := int(active.sum(1).max()):
         # Only a few of the bounds are active, and other ones in each row.
-        is_active, chosen = active.to(slack.dtype).topk(most, sorted=False)
-        normals = normals.gather(2, chosen[:, None].expand(-1, normals.shape[1], -1)) * is_active[:, None]
+        is_active, chosen = active.to(gradient.dtype).topk(most, sorted=False)
+        normals = bounds.normals(chosen) * is_active[:, None]
         walls = torch.bmm(normals, normals.mT)
-        curvature, gradient = curvature + walls, gradient + times(normals, slack.gather(1, chosen))
+        curvature, gradient = curvature + walls, gradient + times(normals, bounds.slack.gather(1, chosen))
     root, failed = torch.linalg.cholesky_ex(curvature)
     if len(rows := failed.nonzero()[:, 0]):
         metric = fallback[rows] + walls[rows] if most else fallback[rows]
@@ -110,18 +141,18 @@ def _next_active_set(active: Tensor, violated: Tensor, slack: Tensor) -> Tensor:
 
 
 def bounded_step(
-    curvature: Tensor, fallback: Tensor, gradient: Tensor, slack: Dual, active: Tensor
+    curvature: Tensor, fallback: Tensor, gradient: Tensor, bounds: Bounds, active: Tensor
 ) -> BoundedStep:
     """Minimise the model with H = ``curvature`` and g = ``gradient``, from the first guess ``active``.
 
     ``fallback`` is the Gauss-Newton matrix, which replaces or repairs H if that has negative eigenvalues.
 
-    Shapes: curvature, fallback (row, par, par); gradient (row, par); slack, active (row, bound).
+    Shapes: curvature, fallback (row, par, par); gradient (row, par); active (row, bound).
     """
-    rows, problem = torch.arange(len(active)), [curvature, fallback, gradient, slack.value, slack.slope]
+    rows = torch.arange(len(active))
     for sweep in range(_SWEEPS):
-        step, root = _step_for(active, *problem)
-        predicted = problem[3] + times(problem[4].mT, step)
+        step, root = _step_for(active, curvature, fallback, gradient, bounds)
+        predicted = bounds.after(step)
         violated = predicted < 0
         settled = (violated == active).all(1)
         if sweep == 0:
@@ -129,9 +160,10 @@ def bounded_step(
         else:
             found.step[rows], found.active[rows], found.slack[rows] = step, active, predicted
             found.root[rows], found.settled[rows] = root, settled
-        if not len(going := (~settled).nonzero()[:, 0]):
+        if settled.all():
             break
         active = _next_active_set(active, violated, predicted)
-        if len(going) < len(rows):
-            rows, active, problem = rows[going], active[going], [one[going] for one in problem]
+        if len(going := (~settled).nonzero()[:, 0]) < len(rows):
+            rows, active, bounds = rows[going], active[going], bounds.take(going)
+            curvature, fallback, gradient = curvature[going], fallback[going], gradient[going]
     return found

@@ -189,19 +189,24 @@ class Scanner:
         iterations: int = _ITERATIONS,
         give_up: GiveUp | None = None,
         tilt: Tilt | None = None,
+        sharp: bool = False,
     ) -> Solution:
         """Minimise the chi2 of ``level`` plus each row's spring, anchored at ``t`` (row,), from ``start`` (row, par).
 
-        Rows that are ``rough`` stop earlier. The value of the solution includes the spring. The slope of a ``tilt``
-        is added to the gradient of chi2, and is no part of that value.
+        Rows that are ``rough`` stop earlier. ``sharp`` fits take a step more, so that not only the total is precise but
+        also the chi2 of single sets. The value of the solution includes the spring. The slope of a ``tilt`` is added
+        to the gradient of chi2, and is no part of that value.
         """
-        anchors = t[:, None] * rays.direction
+        # The stiffness is folded into the coordinates, so that their distance from the anchor is the residual.
+        stiffness = rays.stiffness[:, None]
+        springs, anchors = replace(rays, whiten=rays.whiten * stiffness[:, None]), t[:, None] * rays.direction
+        anchors = -stiffness * anchors
 
         def objective(parameters: Dual, rows: Tensor) -> Terms:
-            point, own = self.form.at(parameters), rays.take(rows)
+            point, own = self.form.at(parameters), springs if len(rows) == len(t) else springs.take(rows)
             terms = level.likelihood.terms(point, own.variant)
-            stretch = own.coordinates(observables(point, own.which)) - anchors[rows]
-            residuals, offset = [*terms.residuals, stretch * own.stiffness[:, None]], terms.offset
+            stretch = own.coordinates(observables(point, own.which)) + anchors[rows]
+            residuals, offset = [*terms.residuals, stretch], terms.offset
             if tilt is not None:
                 slope = (parameters - tilt.point[rows]) @ tilt.slope[rows, :, None]
                 offset = slope if offset is None else offset + slope
@@ -209,7 +214,7 @@ class Scanner:
 
         share = PRECISION * self.accuracy / ACCURACY
         precision = self.tolerance.delta_chi2 * (share + max(_ROUGH * PRECISION - share, 0) * rough)
-        found = minimise(objective, start, precision, iterations, give_up)
+        found = minimise(objective, start, precision, iterations, give_up, precision * (not sharp))
         if tilt is not None:
             found.value.sub_(tilt.rise(found.parameters))
         return found
@@ -245,7 +250,7 @@ class Scanner:
         tilt: Tilt | None = None,
     ) -> tuple[Solution, Chi2]:
         """A ``pull`` on the final likelihood in which the scout takes the steps, and Delta chi2 (row,) there."""
-        found = self.pull(self.scout, observables, rays, t, start, rough, tilt=tilt)
+        found = self.pull(self.scout, observables, rays, t, start, rough, tilt=tilt, sharp=True)
         return found, self.confirm(observables, rays, t, start, found, tilt)
 
     def confirm(
@@ -277,7 +282,7 @@ class Scanner:
             led_close &= ~tilted | (missed < _TILTED_AGREEMENT)
         if len(rows := (~agrees).nonzero()[:, 0]):
             start = torch.where(led_close[:, None], found.parameters, start)[rows]
-            found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start))
+            found.put(rows, self.pull(self.final, observables, rays.take(rows), t[rows], start, sharp=True))
             change[rows] = self.change(self.final, found.parameters[rows], rays.variant[rows])
         return change
 

@@ -17,12 +17,12 @@ from pdfscan.likelihood.total import Likelihood, Terms
 from pdfscan.tensors import eye, side_by_side, zeros
 
 #: Says which fits (row,) are not worth finishing, from their parameters (row, par), their objective (row,) and the
-#: decrease (row,) that their last step promised.
+#: decrease (row,) that may be left to them.
 GiveUp = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 #: Every intermediate value carries a derivative for each parameter, so a large batch is taken in parts. A part has
 #: about this many derivatives of its terms, and between these numbers of rows.
-_DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 16, 192
+_DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 24, 192
 #: The damping grows with every failed step. At this value the steps have shrunk to nothing, and the fit is stuck.
 _STUCK = 1e9
 
@@ -55,19 +55,23 @@ def minimise(
     precision: Tensor | float,
     iterations: int,
     give_up: GiveUp | None = None,
+    enough: Tensor | float = 0.0,
 ) -> Solution:
     """Minimise from each row of ``start`` (row, par), until a step promises a decrease of less than ``precision``.
+
+    That step is still taken, so the parameters end far more precisely than this. If only the objective matters, a fit
+    may stop a step earlier, once less than ``enough`` is likely to be left.
 
     A row stops without having converged if it runs out of ``iterations``, is stuck, has no finite objective, or
     is flagged by ``give_up``. That is no error: the caller reads ``Solution.converged``.
     """
     parameters, damping = start.clone(), zeros(len(start))
     value, converged = damping + torch.inf, damping.bool()
-    promise, stopped = value.clone(), converged.clone()
-    waiting, precisions, at_once = torch.arange(len(start)), damping + precision, 0
+    left, stopped = value.clone(), converged.clone()
+    waiting, precisions, enoughs, at_once = torch.arange(len(start)), damping + precision, damping + enough, 0
 
     def step(rows: Tensor) -> Iteration:
-        return iterate(objective, parameters[rows], rows, damping[rows], precisions[rows])
+        return iterate(objective, parameters[rows], rows, damping[rows], precisions[rows], enoughs[rows])
 
     for _ in range(iterations):
         while len(waiting):
@@ -75,10 +79,10 @@ def minimise(
             parts = waiting.tensor_split(-(-len(waiting) // at_once)) if at_once else [waiting[:_FEWEST_ROWS]]
             for rows, new in zip(parts, side_by_side(step, parts)):
                 parameters[rows], value[rows], damping[rows] = new.parameters, new.value, new.damping
-                converged[rows], promise[rows], waiting = new.converged, new.promise, waiting[len(rows) :]
+                converged[rows], left[rows], waiting = new.converged, new.left, waiting[len(rows) :]
             at_once = min(max(_DERIVATIVES_AT_ONCE // new.derivatives, _FEWEST_ROWS), _MOST_ROWS)
         if give_up is not None:
-            stopped |= give_up(parameters, value, promise)
+            stopped |= give_up(parameters, value, left)
         waiting = (~converged & ~stopped & value.isfinite() & (damping < _STUCK)).nonzero()[:, 0]
         if not len(waiting):
             break

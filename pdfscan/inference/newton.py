@@ -13,12 +13,14 @@ Lengths are in the parameters' own units, in which a form's parameters are of or
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from pdfscan.dual import Dual, concatenate, go_back
-from pdfscan.inference.active_set import BoundedStep, bounded_step, solve, times
+from pdfscan.inference.active_set import BoundedStep, Bounds, bounded_step, solve, times
 from pdfscan.likelihood.total import Terms
 
 #: Maps parameters (row, par), and the positions (row,) of those rows in the whole batch, to the terms of f.
@@ -37,6 +39,9 @@ _LONGEST_CORRECTION = 0.5
 #: Strong damping makes any step look small. A fit has therefore converged only if its damping is below the first
 #: number plus the second times the curvature along the step.
 _WEAK_DAMPING, _WEAK_DAMPING_SHARE = 2, 1e-2
+#: A step has gone as predicted if its gain is within the first share of its promise, and that is below the second
+#: number. After 99 of 100 such steps in scans of the global fit, less than the third share of the promise was left.
+_PREDICTED, _MODERATE, _LEFT = 0.01, 20.0, 0.03
 #: After a full step, the damping falls by this share of the curvature, so the next step can be about three times
 #: as long. It keeps at least the second share of its value.
 _EASING, _LEAST_KEPT = 0.7, 0.1
@@ -53,14 +58,14 @@ _TINY = 1e-300
 class Iteration:
     """Where one iteration has led. All tensors but ``parameters`` (row, par) have the shape (row,).
 
-    ``value`` is the objective there, and ``promise`` the decrease that the model predicted for the full step.
+    ``value`` is the objective there, and ``left`` a generous guess of how far it can still fall in this valley.
     """
 
     parameters: Tensor
     value: Tensor
     damping: Tensor
     converged: Tensor
-    promise: Tensor
+    left: Tensor
     #: The number of first derivatives in each row.
     derivatives: int
 
@@ -76,6 +81,7 @@ class _Linearised:
     value: Tensor
     residuals: Dual
     slack: Dual
+    bounds: Bounds
     offsets: list[Dual]
     gradient: Tensor
     gauss_newton: Tensor
@@ -85,8 +91,9 @@ class _Linearised:
 class _Proposal:
     """The Newton ``step`` p, with ``active``, ``root`` and ``settled`` as in ``BoundedStep``.
 
-    With the model's matrix H, ``promise`` = p.H p is the predicted decrease, and ``stiffness`` = p.H p / p.p the
-    curvature along the step. ``longest`` is the share of p that ``_LONGEST_STEP`` allows.
+    With the model's matrix H, ``stiffness`` = p.H p / p.p is the curvature along the step. ``promise`` is the
+    predicted decrease, which is p.H p unless the step meets or leaves a bound. ``longest`` is the share of p that
+    ``_LONGEST_STEP`` allows.
     """
 
     step: Tensor
@@ -116,8 +123,9 @@ class _Search:
 
 def _evaluate(terms: Terms) -> tuple[Tensor, Tensor, Tensor]:
     """The objective (row,), which is infinite where it does not exist, the residuals and the slack."""
-    residuals, slack = torch.cat([part.value for part in terms.residuals], 1), terms.slack.value
-    value = residuals.square().sum(1) + slack.clamp_max(0).square().sum(1)
+    parts, slack = [part.value for part in terms.residuals], terms.slack.value
+    every = torch.cat([*parts, slack.clamp_max(0)], 1)
+    value, residuals = (every * every).sum(1), every[:, : every.shape[1] - slack.shape[1]]
     if terms.offset is not None:
         value = value + terms.offset.value[:, 0]
     return value.nan_to_num(torch.inf, torch.inf, torch.inf), residuals, slack
@@ -131,7 +139,8 @@ def _linearise(terms: Terms, damping: Tensor) -> _Linearised:
         gradient += offset.slope[:, :, 0] / 2
     gauss_newton = torch.bmm(residuals.slope, residuals.slope.mT)
     gauss_newton.diagonal(dim1=1, dim2=2).add_(damping[:, None] + RIDGE)
-    return _Linearised(_evaluate(terms)[0], residuals, terms.slack, offsets, gradient, gauss_newton)
+    value, bounds = _evaluate(terms)[0], Bounds.of(terms.slack)
+    return _Linearised(value, residuals, terms.slack, bounds, offsets, gradient, gauss_newton)
 
 
 def _second_derivatives(here: _Linearised, first: BoundedStep) -> Tensor:
@@ -154,11 +163,14 @@ def _second_derivatives(here: _Linearised, first: BoundedStep) -> Tensor:
 def _propose(here: _Linearised) -> _Proposal:
     """A Gauss-Newton step, which gives the weights of the second derivatives, and then the Newton step."""
     gauss_newton = here.gauss_newton
-    first = bounded_step(gauss_newton, gauss_newton, here.gradient, here.slack, here.slack.value < 0)
+    first = bounded_step(gauss_newton, gauss_newton, here.gradient, here.bounds, here.slack.value < 0)
     hessian = gauss_newton + _second_derivatives(here, first)
-    full = bounded_step(hessian, gauss_newton, here.gradient, here.slack, first.active)
-    promise = times(full.root.mT, full.step).square().sum(1)
-    stiffness = promise / full.step.square().sum(1).clamp_min(_TINY)
+    full = bounded_step(hessian, gauss_newton, here.gradient, here.bounds, first.active)
+    rise = times(full.root.mT, full.step).square().sum(1)
+    stiffness = rise / full.step.square().sum(1).clamp_min(_TINY)
+    # The model takes an active bound as a spring that is stretched here too, and any other as slack here too.
+    slack = here.slack.value
+    promise = (rise + (slack * slack * ((slack < 0).double() - full.active.double())).sum(1)).abs()
     longest = (_LONGEST_STEP / full.step.abs().amax(1)).clamp_max(1)
     moves = times(here.residuals.slope.mT, full.step), full.slack - here.slack.value
     return _Proposal(full.step, full.active, full.root, full.settled, promise, stiffness, longest, moves)
@@ -177,11 +189,9 @@ def _correction(
     own = slice(None) if len(rows) == len(proposal.step) else rows
     missed = residuals - here.residuals.value[own] - share[:, None] * proposal.moves[0][own]
     force = times(here.residuals.slope[own], missed)
-    row, bound = proposal.active[own].nonzero().T
-    if len(row):
-        at = rows[row]
-        missed = slack[row, bound] - here.slack.value[at, bound] - share[row] * proposal.moves[1][at, bound]
-        force.index_add_(0, row, here.slack.slope[at, :, bound] * missed[:, None])
+    if (active := proposal.active[own]).any():
+        bounds = here.bounds.take(own)
+        force += bounds.force((slack - bounds.slack - share[:, None] * proposal.moves[1][own]) * active)
     return solve(proposal.root[own], force).nan_to_num(0, 0, 0)
 
 
@@ -198,37 +208,40 @@ def _line_search(
     For the share s of the step, the model predicts the decrease s (2 - s) times the promise. A row that falls
     short of its share of that goes on to the next trial, which is corrected by what this one found.
     """
-    step, value = proposal.step, here.value
-    best, moved, taken = torch.full_like(value, torch.inf), parameters.clone(), torch.zeros_like(value)
-    correction, trying = torch.zeros_like(step), torch.arange(len(step))
-    for attempt, (fraction, enough) in enumerate(_TRIALS):
-        if attempt:
-            # The correction is quadratic in the length of the step.
-            correction *= (fraction / _TRIALS[attempt - 1][0]) ** 2
-        share = fraction * proposal.longest[trying]
-        trial = parameters[trying] + share[:, None] * step[trying] + correction[trying]
+    step, value, share = proposal.step, here.value, proposal.longest
+    moved, taken = parameters.addcmul(share[:, None], step), share.clone()
+    best, residuals, slack = _evaluate(objective(Dual(moved), rows))
+    small, stalled = (proposal.promise < precision) & (best < value + precision), best > value - precision
+    correction, trying, unfinished = torch.zeros_like(step), torch.arange(len(step)), ~small
+    gain = (value - best) / proposal.promise
+    for (before, enough), (fraction, _) in pairwise(_TRIALS):
+        if not (poor := unfinished & ~(gain > enough * share * (2 - share))).any():
+            break
+        trying = trying[poor := poor.nonzero()[:, 0]]
+        own, longest = step[trying], proposal.longest[trying]
+        bend = correction[poor] - _correction(
+            here, proposal, trying, share[poor], residuals[poor], slack[poor]
+        )
+        allowed = _LONGEST_CORRECTION * longest * vector_norm(own, dim=1) / vector_norm(bend, dim=1)
+        # The correction is quadratic in the length of the step.
+        correction = bend * (allowed.nan_to_num(1).clamp_max(1) * (fraction / before) ** 2)[:, None]
+        share, unfinished = fraction * longest, unfinished[poor]
+        trial = parameters[trying].addcmul(share[:, None], own) + correction
         found, residuals, slack = _evaluate(objective(Dual(trial), rows[trying]))
-        lower = found < best[trying]
+        lower = (found < best[trying]).nonzero()[:, 0]
         improved = trying[lower]
         moved[improved], best[improved], taken[improved] = trial[lower], found[lower], share[lower]
-        if not attempt:
-            small = (proposal.promise < precision) & (best < value + precision)
-            stalled = best > value - precision
-        gain = (value - best)[trying] / (proposal.promise[trying] * share * (2 - share))
-        poor = ~small[trying] & ~(gain > enough)
-        if attempt == len(_TRIALS) - 1 or not poor.any():
-            break
-        trying = trying[poor]
-        correction[trying] -= _correction(here, proposal, trying, share[poor], residuals[poor], slack[poor])
-        allowed = _LONGEST_CORRECTION * proposal.longest * step.norm(dim=1)
-        correction *= (allowed / correction.norm(dim=1)).nan_to_num(1).clamp_max(1)[:, None]
+        gain = ((value - best) / proposal.promise)[trying]
     return _Search(moved, best, taken, small, stalled)
 
 
-def _has_converged(proposal: _Proposal, search: _Search, damping: Tensor) -> Tensor:
-    """Whether (row,) the step was small, and neither the damping nor a wrong active set is the reason."""
-    undamped = damping < _WEAK_DAMPING + _WEAK_DAMPING_SHARE * proposal.stiffness
-    return search.small & undamped & (proposal.settled | search.stalled)
+def _as_predicted(here: _Linearised, proposal: _Proposal, search: _Search) -> Tensor:
+    """Whether (row,) a whole and moderate step has gained just what it promised.
+
+    The objective is then all but the parabola of the model, and the step has landed next to its minimum.
+    """
+    miss = (here.value - search.value - proposal.promise).abs()
+    return (miss < _PREDICTED * proposal.promise) & (proposal.promise < _MODERATE) & (search.share == 1)
 
 
 def _next_damping(damping: Tensor, proposal: _Proposal, search: _Search, improved: Tensor) -> Tensor:
@@ -246,22 +259,27 @@ def _next_damping(damping: Tensor, proposal: _Proposal, search: _Search, improve
 
 
 def iterate(
-    objective: Objective, parameters: Tensor, rows: Tensor, damping: Tensor, precision: Tensor
+    objective: Objective, parameters: Tensor, rows: Tensor, damping: Tensor, precision: Tensor, enough: Tensor
 ) -> Iteration:
     """One iteration from ``parameters`` (row, par), which are the ``rows`` of the objective's batch.
 
-    A row stays where it is if no trial was lower. ``damping`` and ``precision`` have the shape (row,).
+    A row stays where it is if no trial was lower. It has converged if the step promised less than ``precision``, or
+    if less than ``enough`` is likely to be left after it. These two and ``damping`` have the shape (row,).
     """
     here = _linearise(objective(Dual.variables(parameters), rows), damping)
     proposal = _propose(here)
     search = _line_search(objective, parameters, rows, here, proposal, precision)
-    converged = _has_converged(proposal, search, damping)
+    # A step proves nothing if the damping or a wrong active set has kept it short.
+    undamped = damping < _WEAK_DAMPING + _WEAK_DAMPING_SHARE * proposal.stiffness
+    landed = _as_predicted(here, proposal, search) & proposal.settled & undamped
+    left = torch.where(landed, _LEFT * proposal.promise, proposal.promise)
+    converged = (search.small & undamped & (proposal.settled | search.stalled)) | (landed & (left < enough))
     improved = (search.value < here.value) | converged
     return Iteration(
         parameters=torch.where(improved[:, None], search.parameters, parameters),
         value=torch.where(improved, search.value, here.value),
         damping=_next_damping(damping, proposal, search, improved),
         converged=converged,
-        promise=proposal.promise,
-        derivatives=here.residuals.slope[0].numel() + here.slack.slope[0].numel(),
+        left=left,
+        derivatives=here.residuals.slope[0].numel() + here.bounds.tangent[0].numel(),
     )

@@ -7,6 +7,7 @@ inside them, and a steep wall outside. Every term is a square, which the minimis
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import torch
@@ -79,10 +80,14 @@ class Likelihood:
     prior_scale: float = 1.0
     centres: Tensor | None = None
 
+    @cached_property
+    def _precision(self) -> Tensor:
+        return self.form.parameters.loosened(self.prior_scale)
+
     def _prior_pulls(self, parameters: Dual, variant: Tensor | None) -> Dual:
         """(parameter - centre) / width, (row, par)."""
         centre = self.form.parameters.centre if self.centres is None else self.centres[variant]
-        return (parameters - centre) * self.form.parameters.loosened(self.prior_scale)
+        return (parameters - centre) * self._precision
 
     def terms(self, point: Point, variant: Tensor | None = None) -> Terms:
         """chi2 at ``point`` term by term, with derivatives if its parameters carry them."""

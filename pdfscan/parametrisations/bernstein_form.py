@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Blockwise, Dual, concatenate
+from pdfscan.dual import Dual, Outer, concatenate
+from pdfscan.factored import Blockwise, mapped
 from pdfscan.parametrisations import sum_rules
 from pdfscan.parametrisations.bernstein import bernstein
 from pdfscan.parametrisations.bounds import BOUND_MARGIN, MOMENTUM_LEFT, shape_bounds
@@ -22,7 +23,7 @@ from pdfscan.parametrisations.point import FormPoint
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.parametrisations.sum_rules import Norm, SumRules
 from pdfscan.qcd import xgrid
-from pdfscan.tensors import array, indices, tensor
+from pdfscan.tensors import array, eye, tensor
 
 _GRID = tuple(xgrid.NODES.tolist())
 
@@ -65,10 +66,14 @@ class BernsteinDeclaration:
 
 @dataclass(frozen=True)
 class Nodes:
-    """The factors that depend on x alone: 1, ln x and ln(1 - x), (3, x), and the B_j, (shape, coefficient, x)."""
+    """The factors that depend on x alone: 1, ln x and ln(1 - x), (3, x), and the B_j, (shape, coefficient, x).
+
+    ``counts`` (3, variable) is for the second derivatives of ``_shapes``.
+    """
 
     factors: Tensor
     basis: Tensor
+    counts: Tensor
 
 
 class BernsteinForm(Parametrisation):
@@ -91,7 +96,6 @@ class BernsteinForm(Parametrisation):
             variables += own + [Affine()] * (self._width - len(own))
         self._matrix, self._offset = parameters.affine_map(variables)
         self._sinh = tensor([variable.sinh for variable in variables]).bool()
-        self._amounts = indices(np.arange(len(shapes)) * self._width)
 
         self.rules = SumRules(
             self.hadron, {one.name: one.norm for one in shapes}, declaration.quadrature_step
@@ -116,7 +120,10 @@ class BernsteinForm(Parametrisation):
             blocks.append(tensor(block))
             limits += own_limits.tolist()
             bound_names += names
-        self._bound_matrix, self._bound_limits = torch.block_diag(*blocks), tensor(limits)
+        # The limits on parameters and the momentum that is left follow the variables, and are their own slack.
+        further = [0.0] * len(self.parameters.limit_names) + [BOUND_MARGIN] * self.positive
+        self._bound_matrix = torch.block_diag(*blocks, eye(len(further)))
+        self._bound_offset = -tensor([*limits, *further])
         self.bound_names = [*bound_names, *self.parameters.limit_names, *[MOMENTUM_LEFT] * self.positive]
 
     def _nodes(self, log_x: np.ndarray, log_rest: np.ndarray) -> Nodes:
@@ -125,7 +132,9 @@ class BernsteinForm(Parametrisation):
             basis[k, : len(shape.coefficients)] = bernstein(
                 len(shape.coefficients) - 1, shape.stretch(np.exp(log_x))
             )
-        return Nodes(tensor(np.array([np.ones_like(log_x), log_x, log_rest])), tensor(basis))
+        counts = np.full((3, self._width), 2.0)
+        counts[:, 0], counts[1:, 1:3] = 0, 1
+        return Nodes(tensor(np.array([np.ones_like(log_x), log_x, log_rest])), tensor(basis), tensor(counts))
 
     def nodes(self, x: tuple[float, ...]) -> Nodes:
         """Prepare evaluation at 0 < x < 1. A fit asks for the same x at every step, so the result is kept."""
@@ -142,13 +151,14 @@ class BernsteinForm(Parametrisation):
         """``reserved`` (row, 1) is any momentum that partons outside these shapes carry."""
         variables = self._variables(parameters)
         unnormalised = _shapes(variables, None, self._quadrature)
-        norms, left = self.rules.normalise(unnormalised, variables[self._amounts].exp(), reserved)
+        norms, left = self.rules.normalise(unnormalised, variables[:: self._width].exp(), reserved)
         return BernsteinPoint(self, parameters, variables, norms, left)
 
     def slack(self, point: "BernsteinPoint") -> Dual:
-        parts = [point.variables @ self._bound_matrix - self._bound_limits]
+        parts = [point.variables]
         parts += [self.parameters.slack(point.parameters)] if self.parameters.limit_names else []
-        return concatenate([*parts, point.left - BOUND_MARGIN] if self.positive else parts)
+        parts += [point.left] if self.positive else []
+        return mapped(concatenate(parts), self._bound_matrix, self._bound_offset)
 
     def integrable(self, point: "BernsteinPoint") -> Tensor:
         small_x, large_x = point.variables.value.view(-1, len(self._declared), self._width).unbind(2)[1:3]
@@ -197,19 +207,18 @@ def _shapes(variables: Dual, norms: Dual | None, nodes: Nodes) -> Dual:
     scaled = inner * scale[:, None]
     scaled[..., 0] = 0 if norms is None else norms.slope
 
-    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
+    def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
         # moments[m, l] is the weighted sum over x of factor m times derivative l, which is the second derivative
-        # in the variables m and l. `half` and its transpose add up to the Hessian, so pairs that both hold are halved.
+        # in the variables m and l. It has only m < 3, so an entry whose mirror image is left out counts twice.
         weighted = weight.reshape(rows, count, 1, size).transpose(0, 1) * nodes.factors
         by_powers = (weighted * plain[:, :, None]) @ nodes.factors.T
         by_coefficients = torch.bmm((weighted * carrier[:, :, None]).flatten(1, 2), nodes.basis.mT)
         moments = torch.cat([by_powers, by_coefficients.unflatten(1, (rows, 3))], 3).transpose(0, 1)
         by_norm = by_powers[:, :, 0, 0].T
-        moments[..., 0] = 0
-        first = moments[:, :, 0] * scale
-        moments[:, :, 1:, 1:3] *= 0.5
-        half = torch.bmm(scaled[..., :3].flatten(2), (moments @ inner.permute(0, 2, 3, 1)).flatten(1, 2))
-        return [first.reshape(rows, -1), by_norm], half + half.mT
+        moments = moments * nodes.counts
+        first = moments[:, :, 0] * (scale / 2)
+        right = (moments @ inner.permute(0, 2, 3, 1)).flatten(1, 2).mT
+        return [first.reshape(rows, -1), by_norm], (scaled[..., :3].flatten(2), right)
 
     parents = [variables] if norms is None else [variables, norms]
     return Blockwise(value.reshape(rows, -1), scaled, partial, parents, backward)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdfscan.dual import Dual, bilinear, concatenate
+from pdfscan.dual import Dual, concatenate, quadratic
 from pdfscan.errors import StageError
 from pdfscan.surrogate.inputs import whitening
 from pdfscan.tensors import eye, indices, tensor, zeros
@@ -81,8 +81,7 @@ class ComponentNetwork:
             result = result + _products(z, self.factors.long()) @ self.by_product
         if not len(self.core):
             return result
-        leading = z[: len(self.core)]
-        return result + bilinear(leading, self.core, leading)
+        return result + quadratic(z[: len(self.core)], self.core)
 
 
 def _leading_directions(matrix: Tensor, error: float) -> Tensor:

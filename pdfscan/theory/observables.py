@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pdfscan.dual import Dual, concatenate
+from pdfscan.factored import mapped
 from pdfscan.parametrisations.protocol import State
 from pdfscan.pdfsets.evolved import SetBasis
 from pdfscan.qcd import xgrid
@@ -140,7 +141,8 @@ class Observables:
             matrix = zeros(self._mixing.shape[1], len(x), len(direct))
             for column, (atom, at) in enumerate(direct.items()):
                 matrix[:, x.index(at), column] = tensor(atom.flavours) @ self._mixing
-            self._parts.append(lambda state: state.shapes(x) @ matrix.flatten(0, 1))
+            by_shapes, none = matrix.flatten(0, 1), zeros(len(direct))
+            self._parts.append(lambda state: mapped(state.shapes(x), by_shapes, none))
         if evolved:
             check_points(np.array([atom.x or xgrid.X_MIN for atom in evolved]))
             table = table_over(self._basis, lambda basis: FkTable([_densities(basis, evolved)], self.x_min))
@@ -165,7 +167,8 @@ class Observables:
         components = exact_components(table, mixing)
         weights = tensor(np.concatenate([matrix[matrix.any(1)] for matrix in sums.values()]))
         readout = (components.readout @ StripMatrix.of(weights)).dense()
-        self._parts.append(lambda state: components.hidden(state) @ readout)
+        none = zeros(len(atoms))
+        self._parts.append(lambda state: mapped(components.hidden(state), readout, none))
         self.x_min = min(self.x_min, table.x_min)
 
     def __call__(self, state: State, which: Tensor | None = None) -> Dual:

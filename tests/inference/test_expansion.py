@@ -9,6 +9,7 @@ from pdfscan.analysis.scans import Quantity, scan
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.surrogate import expanding
+from pdfscan.surrogate.expansion import Expansion
 from pdfscan.theory.expressions import Call
 
 
@@ -53,8 +54,21 @@ def test_scans_on_it_equal_those_on_the_exact_likelihood(small_run):
         assert quick.profile.datasets[name] == pytest.approx(curve, abs=0.05)
 
 
+def test_single_precision_in_the_core_hardly_changes_chi2(surface, monkeypatch):
+    points = surface.pool.far[surface.pool.far_rise < 200]
+
+    def chi2():
+        expansion = expanding.expand(surface.model, surface.best, surface.minimum.t0)
+        return expansion.likelihood(surface.model, surface.minimum.t0).chi2(points).total
+
+    rounded = chi2()
+    monkeypatch.setattr(Expansion, "_rounded_core", property(lambda self: self.core))
+    assert 0 < (chi2() - rounded).abs().max() < 1e-4
+
+
 def test_a_tilt_is_the_difference_of_two_gradients(surface, monkeypatch):
-    """The reference is central differences of both chi2."""
+    """The reference is central differences of both chi2, which need the core in double precision."""
+    monkeypatch.setattr(Expansion, "_rounded_core", property(lambda self: self.core))
     monkeypatch.setattr(expanding, "_POOR", 1)
     rough = expanding.expand(surface.model, surface.best, surface.minimum.t0)
     rough = rough.likelihood(surface.model, surface.minimum.t0)
