@@ -111,10 +111,18 @@ class FitModel:
         """Shapes: parameters (row, par) -> (row, point)."""
         return array(self.predictor.predictions(self.form.at(Dual(parameters))).value)
 
+    @cached_property
+    def _last_covariance(self) -> dict[tuple[bytes, tuple[str, ...]], Covariance]:
+        """The one that was asked for last, so that its users share the matrices that it has factorised."""
+        return {}
+
     def covariance(self, t0: np.ndarray, names: Sequence[str] | None = None) -> Covariance:
         """That of all data sets, or of ``names``. ``t0`` (point,) only matters for the t0 definition."""
         measurements = {name: self.datasets[name].measurement for name in names or self.names}
-        return Covariance(measurements, t0 if self.definition == "t0" else None)
+        if (key := (t0.tobytes(), tuple(measurements))) not in (last := self._last_covariance):
+            last.clear()
+            last[key] = Covariance(measurements, t0.copy() if self.definition == "t0" else None)
+        return last[key]
 
     def weights(self, names: Sequence[str], extra: Mapping[str, float] | None = None) -> np.ndarray:
         """The sets' own weights (1, set), times any ``extra`` ones. A set that the model lacks has the weight 1."""

@@ -16,12 +16,13 @@ from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
 from pdfscan.inference.minimise import fit, minimise
 from pdfscan.inference.pool import Pool, is_right_at, make_pool
+from pdfscan.likelihood.gaussian import Unfolded
 from pdfscan.likelihood.total import WALL_WIDTH, Likelihood, Terms, walls
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.parameters import CANNOT_KEEP
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.qcd import flavours
-from pdfscan.surrogate.expanding import expand
+from pdfscan.surrogate.expanding import Expander
 from pdfscan.surrogate.expansion import Expansion
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call, Formula
@@ -30,6 +31,10 @@ from pdfscan.theory.observables import Density, Function, Observables
 #: t0 has settled once no prediction differs from it by more than this share of the point's error.
 #: That leaves chi2 within about 0.02 of its limit. It is an error if so many fits do not get there.
 _T0_SETTLED, _T0_ITERATIONS = 0.005, 40
+#: Each round brings t0 about ten times closer, so from this share on the next is likely to be the last.
+_T0_NEARLY = 0.04
+#: The precision in chi2 of the rounds until then, and that of a final fit.
+_ROUGH, _PRECISE = 1e-2, 1e-5
 #: The standard deviation of random starts around the form's own, in parameters that are of order one.
 _START_SPREAD = 0.4
 #: Without priors, chi2 may fall ever more slowly towards infinite parameters, so that no fit converges. A fit is
@@ -76,11 +81,11 @@ def starting_points(form: Parametrisation, count: int, generator: np.random.Gene
     return form.parameters.start + tensor(moves)
 
 
-def lowest_fit(likelihood: Likelihood, starts: Tensor) -> Tensor | None:
+def lowest_fit(likelihood: Likelihood, starts: Tensor, precision: float = _PRECISE) -> Tensor | None:
     """The parameters (par,) of the lowest fit from ``starts`` (row, par) that converges, or None if none does."""
-    solution = fit(likelihood, starts)
+    solution = fit(likelihood, starts, precision=precision)
     if not solution.converged.any():
-        solution = fit(likelihood, solution.parameters, precision=_FLAT)
+        solution = fit(likelihood, solution.parameters, precision=max(precision, _FLAT))
     if not solution.converged.any():
         return None
     return solution.parameters[torch.where(solution.converged, solution.value, torch.inf).argmin()]
@@ -113,10 +118,16 @@ def _settled_fit(
     A t0 that is only roughly right would make chi2 depend on the starting point, and jump with the settings.
     Without ``iterate``, the given ``t0`` (point,) stays. Returns the parameters, their t0 and their likelihood.
     """
+    rough = iterate
     for _ in range(_T0_ITERATIONS):
         covariance = model.covariance(t0)
-        likelihood = Likelihood(model.form, model.data_term(covariance))
-        if (best := lowest_fit(likelihood, starts)) is None:
+        if rough:
+            likelihood = Likelihood(
+                model.form, Unfolded(model.predictor, covariance, model.weights(model.names))
+            )
+        else:
+            likelihood = model.likelihood(t0)
+        if (best := lowest_fit(likelihood, starts, _ROUGH if rough else _PRECISE)) is None:
             raise StageError(
                 "the fit did not converge; try 'sample.starts: 10', other starting values or narrower priors"
             )
@@ -124,9 +135,10 @@ def _settled_fit(
             return best, t0, likelihood
         fitted = model.predictions(best[None])[0]
         errors = np.concatenate([covariance.errors(k)[1] for k in range(len(model.names))])
-        if (np.abs(fitted - t0) < _T0_SETTLED * errors).all():
+        off = np.abs(fitted - t0) / errors
+        if not rough and (off < _T0_SETTLED).all():
             return best, t0, likelihood
-        t0, starts = fitted, best[None]
+        t0, starts, rough = fitted, best[None], rough and (off > _T0_NEARLY).any()
     raise StageError("t0 does not settle; hold it at the predictions of a PDF set with 'likelihood.t0'")
 
 
@@ -162,7 +174,7 @@ def find_minimum(
     observables = _pool_observables(model)
     for _move in range(_MOVES):
         best, t0, likelihood = _settled_fit(model, points, t0, model.definition == "t0" and fixed_t0 is None)
-        expansion = expand(model, best, t0)
+        expansion = Expander(model, best, t0, likelihood.data)()
         scout = expansion.likelihood(model, t0)
         pool = make_pool(likelihood, best, _POOL_REACH, observables, scout)
         if not (pool.minima_rise < -_LOWER_MINIMUM).any():

@@ -160,8 +160,10 @@ class Measurement:
         measured value is zero, the errors stay as they are.
         """
         ratio = np.divide(values, self.values, out=np.ones(len(self)), where=self.values != 0)[:, None]
-        others = np.where(self.scaling == "poisson", np.abs(ratio) ** POWERS["poisson"], 1)
-        return self.errors * np.where(self.multiplicative, ratio, others)
+        errors, poisson = self.errors.astype(float), (self.scaling == "poisson") & ~self.multiplicative
+        errors[:, self.multiplicative] *= ratio
+        errors[:, poisson] *= np.abs(ratio) ** POWERS["poisson"]
+        return errors
 
     def with_values(self, values: np.ndarray) -> "Measurement":
         """The same experiment with other central ``values`` (point,), for pseudo-data.

@@ -8,7 +8,7 @@ C is never inverted. Residuals r are *whitened* instead: multiplied by a matrix 
 chi2 = |W r|^2 is a plain sum of squares.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, pairwise
@@ -19,7 +19,7 @@ from torch import Tensor
 
 from pdfscan.data.matrices import SINGULAR, why_not_positive
 from pdfscan.data.measurement import Measurement, listed
-from pdfscan.dual import Dual
+from pdfscan.dual import Dual, concatenate
 from pdfscan.errors import InputError
 from pdfscan.tensors import array, indices, tensor, zeros
 
@@ -31,6 +31,11 @@ MAX_JOINT_POINTS = 7000
 #: The names of the few sources that may run through all data sets start with this. They are added after whitening
 #: each group of sets on its own, since they would otherwise join all points into one full matrix.
 COMMON = "scales/"
+#: The Cholesky factor of at most so many points is kept for further use. It takes up to 18 MB.
+_LARGEST_KEPT = 1500
+
+#: Multiplies each row of some residuals (row, point) by a matrix W with W^T W = C^-1.
+Whitening = Callable[[Dual], Dual]
 
 
 def t0_errors(measurement: Measurement, t0: np.ndarray | None) -> np.ndarray:
@@ -43,16 +48,17 @@ def shared_columns(measurements: Sequence[Measurement], errors: Sequence[np.ndar
 
     Uncorrelated errors are left out. A source that several sets name gets one column, which runs through all of them.
     """
-    every = dict.fromkeys(name for one in measurements for name in one.shared.tolist() if name)
-    place = {name: k for k, name in enumerate(every)}
-    blocks = []
-    for measurement, own in zip(measurements, errors):
-        names, block = measurement.shared.tolist(), np.zeros((len(place), len(measurement)))
-        for name, column in zip(names, np.ascontiguousarray(own.T)):
-            if name:
-                block[place[name]] += column
-        blocks.append(block)
-    return np.concatenate(blocks, 1).T
+    names = [one.shared.tolist() for one in measurements]
+    place = {name: k for k, name in enumerate(dict.fromkeys(filter(None, chain(*names))))}
+    columns = np.zeros((sum(map(len, measurements)), len(place)))
+    blocks = np.split(columns, np.cumsum([len(one) for one in measurements[:-1]], dtype=int))
+    for block, own_names, own in zip(blocks, names, errors):
+        # Neighbouring sources mostly have neighbouring columns, and each such run is added in one go.
+        places = np.array([place.get(name, -2) for name in own_names])
+        for low, high in pairwise([*np.flatnonzero(np.diff(places, prepend=-2) != 1), len(places)]):
+            if (first := places[low]) >= 0:
+                block[:, first : first + high - low] += own[:, low:high]
+    return columns
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,26 @@ class SourceWhitening:
         return scaled - scaled @ self.directions @ self.shrunk
 
 
+@dataclass(frozen=True)
+class _MatrixWhitening:
+    """W = L^-1, with the Cholesky factor ``root`` of C = L L^T."""
+
+    root: Tensor
+
+    def __call__(self, residuals: Dual) -> Dual:
+        def times(rows: Tensor) -> Tensor:
+            return torch.linalg.solve_triangular(self.root, rows.flatten(0, -2).T, upper=False).T.reshape_as(
+                rows
+            )
+
+        def backward(weight: Tensor) -> tuple[Sequence[Tensor], None]:
+            return [torch.linalg.solve_triangular(self.root.T, weight.T, upper=True).T], None
+
+        if residuals.tangent is None:
+            return Dual(times(residuals.value))
+        return Dual(times(residuals.value), times(residuals.tangent), [residuals], backward)
+
+
 class Covariance:
     """The covariance of any selection of ``measurements``, which methods name by their positions.
 
@@ -99,8 +125,8 @@ class Covariance:
         self._t0 = t0
 
     @cached_property
-    def _whitenings(self) -> dict[tuple[int, ...], SourceWhitening]:
-        """What ``by_sources`` has found so far. Each is only twice the size of its sets' errors."""
+    def _whitenings(self) -> dict[tuple[int, ...], Whitening]:
+        """Those found so far. A fit, its expansion and that expansion's likelihood all need the same ones."""
         return {}
 
     @cached_property
@@ -134,60 +160,73 @@ class Covariance:
         """The correlated errors B (point, source) of ``sets``."""
         return tensor(shared_columns([self.measurements[k] for k in sets], [self._errors[k] for k in sets]))
 
-    def by_sources(self, sets: Sequence[int]) -> SourceWhitening | None:
-        """The whitening of ``sets`` through their correlated sources, or None if it needs their whole matrix."""
+    def whitening(self, sets: Sequence[int]) -> Whitening:
+        """W for the joint covariance C of ``sets``. It is an error if C is not positive definite."""
+        rest, common = self.apart
+        if common.shape[1] and len(rest.groups(sets)) > 1:
+            return self.whitening_by_groups(sets)
+        if (key := tuple(sets)) in self._whitenings:
+            return self._whitenings[key]
         variance = tensor(np.concatenate([self.variance(k) for k in sets]))
         if (
             all(self.measurements[k].covariance is None for k in sets)
             and _POINTS_PER_SOURCE * len(set().union(*(self._sources[k] for k in sets))) < len(variance)
             and variance.min() > 0
         ):
-            if (key := tuple(sets)) not in self._whitenings:
-                self._whitenings[key] = SourceWhitening.of(variance, self.correlated(sets))
-            return self._whitenings[key]
+            return self._whitenings.setdefault(key, SourceWhitening.of(variance, self.correlated(sets)))
+        found = _MatrixWhitening(self._root(sets, variance))
+        return self._whitenings.setdefault(key, found) if len(variance) <= _LARGEST_KEPT else found
+
+    def whitening_by_groups(self, sets: Sequence[int]) -> Whitening:
+        """W for ``sets`` that need not share errors: each group on its own, and then the ``COMMON`` sources."""
+        rest, common = self.apart
+        of_set = np.repeat(sets, [len(self.measurements[k]) for k in sets])
+        parts = [
+            (indices(np.concatenate([np.flatnonzero(of_set == k) for k in group])), rest.whitening(group))
+            for group in rest.groups(sets)
+        ]
+
+        order = torch.cat([points for points, _ in parts]).argsort()
+
+        def apart(residuals: Dual) -> Dual:
+            return concatenate([whitening(residuals[points]) for points, whitening in parts])[order]
+
+        if not common.shape[1]:
+            return apart
+        sources = apart(Dual(torch.cat([common[self.spans[k]] for k in sets]).T)).value.T
+        last = SourceWhitening.of(zeros(len(sources)) + 1, sources)
+        return lambda residuals: last(apart(residuals))
+
+    def whiten(self, sets: Sequence[int], columns: Tensor) -> Tensor:
+        """W times ``columns`` (point, n), for the joint covariance of ``sets``."""
+        return self.whitening(sets)(Dual(columns.T)).value.T
+
+    def _root(self, sets: Sequence[int], variance: Tensor) -> Tensor:
+        """The Cholesky factor L (point, point) of the covariance of ``sets``, with this uncorrelated ``variance``."""
         if len(variance) > MAX_JOINT_POINTS:
             raise InputError(
                 f"{listed([self.names[k] for k in sets])}: {len(variance)} points need one full covariance matrix, "
                 f"and the limit is {MAX_JOINT_POINTS}; none is needed if every point has an uncorrelated error, "
                 f"no matrix is given, and there are more than {_POINTS_PER_SOURCE} points for each correlated error"
             )
-        return None
-
-    def whiten(self, sets: Sequence[int], columns: Tensor) -> Tensor:
-        """W times ``columns`` (point, n), where W^T W is the inverse of the joint covariance of ``sets``.
-
-        In general W = L^-1, with the Cholesky factor C = L L^T. It is an error if C is not positive definite.
-        """
-        rest, common = self.apart
-        if common.shape[1] and len(groups := rest.groups(sets)) > 1:
-            points = np.concatenate([np.arange(self.spans[k].start, self.spans[k].stop) for k in sets])
-            white = torch.cat([columns, common[indices(points)]], 1)
-            of_set = np.repeat(sets, [len(self.measurements[k]) for k in sets])
-            for group in groups:
-                rows = indices(np.concatenate([np.flatnonzero(of_set == k) for k in group]))
-                white[rows] = rest.whiten(group, white[rows])
-            own, sources = white.split([columns.shape[1], common.shape[1]], 1)
-            return SourceWhitening.of(zeros(len(own)) + 1, sources)(Dual(own.T)).value.T
-        if whitening := self.by_sources(sets):
-            return whitening(Dual(columns.T)).value.T
-        variance, sources = tensor(np.concatenate([self.variance(k) for k in sets])), self.correlated(sets)
-        given = [self.measurements[k].covariance for k in sets]
-        sizes = [len(self.measurements[k]) for k in sets]
-        matrix = torch.block_diag(
-            *(zeros(n, n) if own is None else tensor(own) for n, own in zip(sizes, given))
-        )
-        matrix.addmm_(sources, sources.T).diagonal().add_(variance)
+        sources, start = self.correlated(sets), 0
+        matrix = sources @ sources.T
+        matrix.diagonal().add_(variance)
+        for one in (self.measurements[k] for k in sets):
+            own = slice(start, start := start + len(one))
+            if one.covariance is not None:
+                matrix[own, own] += tensor(one.covariance)
         root, failed = torch.linalg.cholesky_ex(matrix)
         # The diagonal of L is the error that each point has once the points before it are known. If that vanishes,
         # the point only repeats them, and C is singular.
         if failed or (root.diagonal() ** 2 < SINGULAR * matrix.diagonal()).any():
             raise self._not_positive(sets, array(matrix))
-        return torch.linalg.solve_triangular(root, columns, upper=False)
+        return root
 
     def _not_positive(self, sets: Sequence[int], matrix: np.ndarray) -> InputError:
         """The error for ``sets`` with the covariance ``matrix``. If one set is at fault alone, its error is raised."""
         for k in sets if len(sets) > 1 else ():
-            self.whiten([k], zeros(len(self.measurements[k]), 1))
+            self.whitening([k])
         names = " and ".join(self.names[k] for k in sets)
         reason = why_not_positive(matrix, np.concatenate([self.measurements[k].rows for k in sets]))
         return InputError(f"the covariance of {names} is not positive definite: {reason}")
@@ -196,4 +235,5 @@ class Covariance:
         """Two errors (point,) of one set: that without the correlated sources, and the total."""
         given = self.measurements[index].covariance
         own = self.variance(index) + (0 if given is None else given.diagonal())
-        return np.sqrt(own), np.sqrt(own + self.correlated([index]).square().sum(1).cpu().numpy())
+        sources = shared_columns([self.measurements[index]], [self._errors[index]])
+        return np.sqrt(own), np.sqrt(own + np.einsum("ps,ps->p", sources, sources))

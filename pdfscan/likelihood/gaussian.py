@@ -117,9 +117,10 @@ def _whitened(
         ]
         own = StripMatrix(matrix.height + len(rows), strips)
     used = np.unique(np.concatenate([strip.rows for strip in strips]))
-    if min(len(used), len(roots)) > _LARGEST_PRODUCT and (whitening := covariance.by_sources(sets)):
+    whitening = covariance.whitening(sets)
+    if min(len(used), len(roots)) > _LARGEST_PRODUCT and isinstance(whitening, SourceWhitening):
         return _InTurn(own, data, whitening)
-    white = covariance.whiten(sets, torch.cat([Strip.joined(own.strips, used).values, -data]).T).T
+    white = whitening(Dual(torch.cat([Strip.joined(own.strips, used).values, -data]))).value
     return _Folded(Strip(used, white[: len(used)]), white[len(used) :]).compressed()
 
 
@@ -270,6 +271,10 @@ class Gaussian:
         fitted = common.fitted(parts, variant)
         return [*counted(part + fitted @ slope for part, slope in zip(parts, common.slopes)), fitted]
 
+    def residuals(self, features: Tensor) -> Tensor:
+        """The whitened residuals (row, residual) for any ``features`` (row, feature), if there are no variants."""
+        return concatenate(self._residuals(Dual(features), None)).value
+
     def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
         return self._residuals(self._predictor.features(state, variant), variant), None
 
@@ -280,3 +285,31 @@ class Gaussian:
         for residuals, sets in self._whitened.own:
             own.index_add_(1, sets, residuals(features, variant).value.square_())
         return total, own
+
+
+class Unfolded:
+    """The same chi2 for one row of ``weights`` (1, set), as a ``DataTerm`` that whitens the predictions each time.
+
+    It is quicker to make than a ``Gaussian`` and slower to use, so it suits a covariance that serves for only a few
+    Newton steps, as in a round of t0.
+    """
+
+    def __init__(self, predictor: Predictor, covariance: Covariance, weights: np.ndarray) -> None:
+        self._predictor, self._covariance = predictor, covariance
+        self._values = tensor(np.concatenate([one.values for one in covariance.measurements]))
+        of_point = np.repeat(weights[0], predictor.sizes)
+        self._present, self._roots = indices(np.flatnonzero(of_point)), tensor(np.sqrt(of_point))
+        self._whitening = covariance.whitening_by_groups(np.flatnonzero(weights[0]).tolist())
+        self.points = indices(predictor.sizes) * indices(weights > 0)
+
+    def _whitened(self, differences: Dual) -> Dual:
+        return self._whitening((differences * self._roots)[self._present])
+
+    def terms(self, state: State, variant: Tensor | None) -> tuple[list[Dual], Dual | None]:
+        return [self._whitened(self._predictor.predictions(state) - self._values)], None
+
+    def chi2(self, state: State, variant: Tensor | None) -> tuple[Tensor, Tensor]:
+        differences, covariance = self._predictor.predictions(state) - self._values, self._covariance
+        own = [covariance.whitening([k])(differences[span]).value for k, span in enumerate(covariance.spans)]
+        total = self._whitened(differences).value.square().sum(1)
+        return total, torch.stack([one.square().sum(1) for one in own], 1)

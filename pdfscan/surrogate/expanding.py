@@ -1,7 +1,7 @@
 """Finds the coefficients of the expansion from the exact theory. ``expansion.py`` defines the polynomial."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from torch.nn.functional import pad
 
 from pdfscan.dual import Dual, concatenate
 from pdfscan.likelihood.covariance import Covariance
+from pdfscan.likelihood.gaussian import Gaussian
+from pdfscan.likelihood.total import DataTerm
 from pdfscan.model import FitModel
 from pdfscan.parametrisations.parameters import Parameters
 from pdfscan.parametrisations.protocol import State
@@ -41,14 +43,18 @@ _ONE_IN = 4
 #: The predictions are computed for so many PDFs at once, which bounds the memory.
 _ROWS_AT_ONCE = 256
 
+#: Some results of the theory (row, n), from the exact hidden vector and the state that it belongs to.
+_Results = Callable[[Dual, State], Dual]
 
-def _above_and_below(model: FitModel, name: str) -> Callable[[State], Dual]:
-    """The numerators, and then the denominators, of the first step of a data set's operation."""
-    components = replace(model, datasets={name: model.datasets[name]}).predictor.components
-    steps = model.theories[name].operation.steps
 
-    def both(state: State) -> Dual:
-        rows = components(state)
+def _above_and_below(model: FitModel, index: int) -> _Results:
+    """The numerators, and then the denominators, of the first step of the operation of the data set ``index``."""
+    operations = model.predictor.operations
+    start, steps = sum(one.components for one in operations[:index]), operations[index].steps
+    readout = model.predictor.components.readout.select(slice(start, start + operations[index].components))
+
+    def both(hidden: Dual, _state: State) -> Dual:
+        rows = readout.apply(hidden)
         if not steps:
             return concatenate([rows, rows * 0.0 + 1.0])
         above, below = (Quotient(matrix)(rows) for matrix in (steps[0].numerator, steps[0].divisor))
@@ -79,48 +85,56 @@ class _Theory:
 
     def __init__(self, model: FitModel, best: Tensor) -> None:
         self._model, self._best, declared = model, best, model.form.parameters
+        self._components = model.predictor.components
         state = _FreeGrid(model.form.at(Dual(best[None])).grid, Dual(best[None]), declared)
-        model.predictor.predictions(state)
+        model.predictor.features(state)
         used = declared.select(Dual.variables(best[None]), sorted(state.asked)).slope[0]
         #: The positions of the free parameters that the theory reads, and the number of values on the grid.
         self.reads, self.nodes = used.any(1).nonzero()[:, 0], state.grid.value.shape[1]
         self.centre = self.inputs(best[None])
+        varied = self._state(Dual.variables(self.centre))
+        self._with_slopes = self._components.hidden(varied), varied
 
     def inputs(self, parameters: Tensor) -> Tensor:
         """v for the form's ``parameters`` (row, par)."""
         return torch.cat([self._model.form.at(Dual(parameters)).grid.value, parameters[:, self.reads]], 1)
 
-    def state(self, v: Dual) -> State:
+    def _state(self, v: Dual) -> State:
         moved = (v - self.centre)[self.nodes :] @ eye(len(self._best))[self.reads]
         return _FreeGrid(v[: self.nodes], moved + self._best, self._model.form.parameters)
 
-    def first_order(self, function: Callable[[State], Dual]) -> tuple[Tensor, Tensor]:
+    def first_order(self, function: _Results) -> tuple[Tensor, Tensor]:
         """The value (1, n) of ``function`` at the best fit, and its derivatives (v, n)."""
-        found = function(self.state(Dual.variables(self.centre)))
+        found = function(*self._with_slopes)
         return found.value, found.slope[0]
 
-    def values(self, function: Callable[[State], Dual], moves: Tensor) -> Tensor:
-        """``function`` (row, n) at ``moves`` from the best fit's v."""
-        parts = moves.split(_ROWS_AT_ONCE)
-        return torch.cat([function(self.state(Dual(self.centre + part))).value for part in parts])
+    def at(self, moves: Tensor) -> tuple[Dual, State]:
+        """The hidden vector and the state at ``moves`` (row, v) from the best fit."""
+        states = (self._state(Dual(self.centre + part)) for part in moves.split(_ROWS_AT_ONCE))
+        hidden = torch.cat([self._components.hidden(state).value for state in states])
+        return Dual(hidden), self._state(Dual(self.centre + moves))
 
-    def second_order(self, function: Callable[[State], Dual], basis: Tensor) -> Tensor:
-        """The coefficient (pair, n) of each c_i c_j with i <= j, in ``function`` at v_best + c @ ``basis``."""
+    def second_order(self, basis: Tensor) -> Callable[[_Results], Tensor]:
+        """Gives the coefficient (pair, n) of each c_i c_j with i <= j, in a function at v_best + c @ ``basis``.
+
+        They are the finite differences f(s_i + s_j) - f(s_i) - f(s_j) + f(0), with steps s along the basis.
+        """
         i, j = torch.triu_indices(len(basis), len(basis))
-        steps = _STEP * basis
-        centre, single, mixed = (
-            self.values(function, moves) for moves in (zeros(1, steps.shape[1]), steps, steps[i] + steps[j])
-        )
-        return mixed.sub_(single[i]).sub_(single[j]).add_(centre).div_((1 + (i == j))[:, None]).div_(_STEP**2)
+        steps, units = _STEP * pad(basis, (0, 0, 1, 0)), eye(1 + len(basis))
+        without_cross, single = units[1 + i] + units[1 + j] - units[0], self.at(steps)
+        if (cross := self._components.cross_terms(steps[1:, : self.nodes], i, j)) is None:
+            mixed = self.at(without_cross @ steps)
+        else:
+            state = self._state(Dual(self.centre + without_cross @ steps))
+            mixed = Dual(cross.addmm_(without_cross, single[0].value)), state
+        divisors = tensor(1 + (i == j))[:, None] * _STEP**2
 
+        def coefficients(function: _Results) -> Tensor:
+            return (
+                function(*mixed).value.addmm(without_cross, function(*single).value, alpha=-1).div_(divisors)
+            )
 
-def _whitened(covariance: Covariance, weights: np.ndarray, rows: Tensor) -> Tensor:
-    """``rows`` (n, point) times a matrix that turns residuals into the terms of chi2, for ``weights`` (set,)."""
-    parts = []
-    for group in covariance.groups(range(len(weights))):
-        columns = torch.cat([rows[:, covariance.spans[k]] * float(weights[k]) ** 0.5 for k in group], 1)
-        parts.append(covariance.whiten(group, columns.T).T)
-    return torch.cat(parts, 1)
+        return coefficients
 
 
 def _drawn_around(model: FitModel, theory: _Theory, best: Tensor, slopes: Tensor) -> Tensor:
@@ -140,19 +154,30 @@ def _drawn_around(model: FitModel, theory: _Theory, best: Tensor, slopes: Tensor
     return drawn[model.form.at(Dual(drawn)).integrable()]
 
 
+def _stacked(parts: Sequence[Tensor]) -> Tensor:
+    """The rows of all ``parts``, filled up with zeros to the length of the longest."""
+    width = max(one.shape[1] for one in parts)
+    return torch.cat([pad(one, (0, width - one.shape[1])) for one in parts])
+
+
 @dataclass(frozen=True)
 class _Changes:
-    """Changes (row, point) of the predictions, ``plain`` and ``whitened``. The latter give lengths and angles."""
+    """Changes of the predictions. Their ``whitened`` residuals (row, residual) give lengths and angles.
 
-    plain: Tensor
+    Each is a sum of the best fit's residuals, the slopes and the second-order terms, with the ``shares`` (row, term)
+    of these in turn. Shares that are missing at the end are zero.
+    """
+
+    shares: Tensor
     whitened: Tensor
 
     def mixed(self, weights: Tensor) -> "_Changes":
         """Sums of the rows, with ``weights`` (sum, row)."""
-        return _Changes(weights @ self.plain, weights @ self.whitened)
+        return _Changes(weights @ self.shares, weights @ self.whitened)
 
     def __add__(self, other: "_Changes") -> "_Changes":
-        return _Changes(self.plain + other.plain, self.whitened + other.whitened)
+        own, others = _stacked([self.shares, other.shares]).split([len(self.shares), len(other.shares)])
+        return _Changes(own + others, self.whitened + other.whitened)
 
     def principal(self, least: float) -> "_Changes":
         """The orthonormal directions whose singular values are above ``least``, the largest first."""
@@ -163,7 +188,7 @@ class _Changes:
     def extended(self, other: "_Changes", least: float) -> "_Changes":
         """These orthonormal rows, followed by the principal directions of what they leave of ``other``."""
         new = (other + self.mixed(-other.whitened @ self.whitened.T)).principal(least)
-        return _Changes(torch.cat([self.plain, new.plain]), torch.cat([self.whitened, new.whitened]))
+        return _Changes(_stacked([self.shares, new.shares]), torch.cat([self.whitened, new.whitened]))
 
 
 def _worst_ratios(model: FitModel, covariance: Covariance, misses: Tensor) -> list[bool]:
@@ -182,68 +207,98 @@ def _worst_ratios(model: FitModel, covariance: Covariance, misses: Tensor) -> li
     return divided
 
 
-def expand(model: FitModel, best: Tensor, t0: np.ndarray, visited: Tensor | None = None) -> Expansion:
-    """The expansion of the model's exact predictions around the fit ``best`` (par,), with the covariance at ``t0``.
+class Expander:
+    """Expands the model's exact predictions around the fit ``best`` (par,), with the covariance at ``t0``.
 
-    ``visited`` (row, par) are further points at which it should be accurate, such as those of the pool.
+    The first order is found once, and serves for any number of expansions. ``exact`` is the model's own data term at
+    that t0, which saves time if the caller has it.
     """
-    theory, covariance, predictions = _Theory(model, best), model.covariance(t0), model.predictor.predictions
-    # A set with a small weight is expanded as well as any other, since its own chi2 enters the penalty.
-    weights = model.weights(model.names)[0].clip(min=1)
 
-    def changes(rows: Tensor) -> _Changes:
-        return _Changes(rows, _whitened(covariance, weights, rows))
+    def __init__(self, model: FitModel, best: Tensor, t0: np.ndarray, exact: DataTerm | None = None) -> None:
+        self._model, self._theory, self._covariance = model, _Theory(model, best), model.covariance(t0)
+        # A set with a small weight is expanded as well as any other, since its own chi2 enters the penalty.
+        weights = model.weights(model.names)
+        if not isinstance(exact, Gaussian) or weights.min() < 1:
+            exact = Gaussian(model.predictor, self._covariance, weights.clip(min=1))
+        self._residuals = exact.residuals
+        #: The predictor's features (1, feature) at the best fit, and their derivatives (v, feature).
+        self._features, self._first = self._theory.first_order(model.predictor.features_from)
+        self._slopes = self._whitened(self._first)
+        self._metric = self._slopes @ self._slopes.T
+        self._drawn = _drawn_around(model, self._theory, best, self._slopes)
 
-    at_best, first = theory.first_order(predictions)
-    data = tensor(np.concatenate([one.values for one in covariance.measurements]))
-    both = changes(torch.cat([at_best - data, first]))
-    misfit, slopes = (_Changes(both.plain[own], both.whitened[own]) for own in (slice(1), slice(1, None)))
+    def _whitened(self, changes: Tensor) -> Tensor:
+        """The changes (row, residual) of the whitened residuals, for ``changes`` (row, feature) of the features."""
+        return self._residuals(changes).sub_(self._residuals(torch.zeros_like(self._features)))
 
-    points = _drawn_around(model, theory, best, slopes.whitened)
-    moves = theory.inputs(points if visited is None else torch.cat([points, visited])) - theory.centre
-    rise = ((moves @ (slopes.whitened @ slopes.whitened.T)) * moves).sum(1, keepdim=True)
-    moves, mean = (moves * (_REACH / rise).clamp_max(1).sqrt()).nan_to_num(0, 0, 0), len(moves) ** -0.5
-    linear = slopes.mixed(mean * moves)
+    def _predictions(self, features: Tensor) -> Tensor:
+        """Shapes: features (row, feature) -> (row, point). This is linear, so it also serves for changes."""
+        return self._model.predictor.matrix.apply(Dual(features)).value
 
-    # The quadratic term is a function of the leading y. Given those, v is taken to be what it is for the drawn PDFs.
-    leading, own = linear.principal(_QUADRATIC), eye(moves.shape[1])[:, theory.nodes :]
-    y = moves @ torch.cat([own, slopes.whitened @ leading.whitened.T], 1)
-    spread = mean * y.norm(dim=0)
-    basis = torch.linalg.pinv(y / spread, rtol=_DEPENDENT) @ moves
-    second, (i, j) = (
-        changes(theory.second_order(predictions, basis)),
-        torch.triu_indices(len(basis), len(basis)),
-    )
-    per_pair = 1 / (spread[i] * spread[j])
-    whole = linear + second.mixed(mean * y[:, i] * y[:, j] * per_pair)
+    def __call__(self, visited: Tensor | None = None) -> Expansion:
+        """``visited`` (row, par) are further points at which it should be accurate, such as those of the pool."""
+        model, theory, slopes = self._model, self._theory, self._slopes
+        features = model.predictor.features_from
+        moves = (
+            theory.inputs(self._drawn if visited is None else torch.cat([self._drawn, visited]))
+            - theory.centre
+        )
+        rise = (moves @ self._metric * moves).sum(1, keepdim=True)
+        moves, mean = (moves * (_REACH / rise).clamp_max(1).sqrt()).nan_to_num(0, 0, 0), len(moves) ** -0.5
+        linear = _Changes(pad(mean * moves, (1, 0)), mean * moves @ slopes)
 
-    # With the best fit's own residuals among the directions, those that are dropped change chi2 only in second order.
-    directions = leading.extended(misfit, _LINEAR).extended(whole, _LINEAR)
-    # Each group of hidden numbers: their values (1, n) at the best fit, their slopes (v, n), and their second order.
-    groups = [
-        (
-            zeros(1, len(directions.plain)),
-            *(one.whitened @ directions.whitened.T for one in (slopes, second)),
-        ),
-        (zeros(1, 1) + 1, zeros(len(own), 1), zeros(len(i), 1)),
-    ]
-    readouts = list(torch.cat([directions.plain, at_best]).split(model.predictor.sizes, 1))
+        # The quadratic term is a function of the leading y. Given those, v is what it is for the drawn PDFs.
+        leading, own = linear.principal(_QUADRATIC), eye(moves.shape[1])[:, theory.nodes :]
+        y = moves @ torch.cat([own, slopes @ leading.whitened.T], 1)
+        spread = mean * y.norm(dim=0)
+        basis = torch.linalg.pinv(y / spread, rtol=_DEPENDENT) @ moves
+        second_order, (i, j) = theory.second_order(basis), torch.triu_indices(len(basis), len(basis))
+        second, per_pair = second_order(features), 1 / (spread[i] * spread[j])
+        curvatures, products = self._whitened(second), mean * y[:, i] * y[:, j] * per_pair
+        whole = linear + _Changes(pad(products, (1 + len(own), 0)), products @ curvatures)
 
-    tried = slice(None, None, _ONE_IN)
-    misses = theory.values(predictions, moves[tried]) - at_best - whole.plain[tried] / mean
-    divided = _worst_ratios(model, covariance, misses)
-    for k in np.flatnonzero(divided):
-        both_parts, height = _above_and_below(model, model.names[k]), sum(one[0].shape[1] for one in groups)
-        groups.append((*theory.first_order(both_parts), theory.second_order(both_parts, basis)))
-        readouts[k] = eye(height + groups[-1][0].shape[1])[:, height:]
+        def of_features(shares: Tensor) -> Tensor:
+            return shares[:, 1 : 1 + len(own)] @ self._first + shares[:, 1 + len(own) :] @ second
 
-    constant, project, pairs = (torch.cat(parts, 1) for parts in zip(*groups))
-    readout = torch.cat([pad(one, (0, 0, 0, constant.shape[1] - len(one))) for one in readouts], 1)
-    core = zeros(len(basis), constant.shape[1], len(basis))
-    core[i, :, j] = pairs * per_pair[:, None] / 2
-    project = torch.cat([own, project], 1)
-    bias = (pad(constant, (own.shape[1], 0)) - theory.centre @ project)[0]
-    by_grid, by_theory = project[: theory.nodes], project[theory.nodes :]
-    return Expansion(
-        theory.reads, indices(divided), by_grid, by_theory, bias, core + core.permute(2, 1, 0), readout
-    )
+        # With the best fit's residuals among the directions, those that are dropped change chi2 only in second order.
+        misfit = _Changes(eye(1), self._residuals(self._features))
+        directions = leading.extended(misfit, _LINEAR).extended(whole, _LINEAR)
+        # Each group of hidden numbers: their values (1, n) at the best fit, their slopes (v, n) and second order.
+        groups = [
+            (
+                zeros(1, len(directions.shares)),
+                *(one @ directions.whitened.T for one in (slopes, curvatures)),
+            ),
+            (zeros(1, 1) + 1, zeros(len(own), 1), zeros(len(i), 1)),
+        ]
+        at_best = self._predictions(self._features)
+        data = tensor(np.concatenate([one.values for one in self._covariance.measurements]))
+        along = self._predictions(of_features(directions.shares)) + directions.shares[:, :1] * (
+            at_best - data
+        )
+        readouts = list(torch.cat([along, at_best]).split(model.predictor.sizes, 1))
+
+        tried = slice(None, None, _ONE_IN)
+        expected = self._features + of_features(whole.shares[tried] / mean)
+        misses = self._predictions(features(*theory.at(moves[tried])).value - expected)
+        divided = _worst_ratios(model, self._covariance, misses)
+        for k in np.flatnonzero(divided).tolist():
+            both_parts, height = _above_and_below(model, k), sum(one[0].shape[1] for one in groups)
+            groups.append((*theory.first_order(both_parts), second_order(both_parts)))
+            readouts[k] = eye(height + groups[-1][0].shape[1])[:, height:]
+
+        constant, project, pairs = (torch.cat(parts, 1) for parts in zip(*groups))
+        readout = _stacked([one.T for one in readouts]).T.contiguous()
+        core = zeros(len(basis), constant.shape[1], len(basis))
+        core[i, :, j] = pairs * per_pair[:, None] / 2
+        project = torch.cat([own, project], 1)
+        bias = (pad(constant, (own.shape[1], 0)) - theory.centre @ project)[0]
+        by_grid, by_theory = project[: theory.nodes], project[theory.nodes :]
+        return Expansion(
+            theory.reads, indices(divided), by_grid, by_theory, bias, core + core.permute(2, 1, 0), readout
+        )
+
+
+def expand(model: FitModel, best: Tensor, t0: np.ndarray, visited: Tensor | None = None) -> Expansion:
+    """A single expansion. See ``Expander`` for the arguments."""
+    return Expander(model, best, t0)(visited)

@@ -45,6 +45,21 @@ class Components:
     def __call__(self, state: State) -> Dual:
         return self.readout.apply(self.hidden(state))
 
+    def cross_terms(self, moves: Tensor, i: Tensor, j: Tensor) -> Tensor | None:
+        """h(v + m_i + m_j) - h(v + m_i) - h(v + m_j) + h(v), (pair, hidden), for ``moves`` m (move, node) of xf.
+
+        For linear and bilinear tables this does not depend on v, and all pairs ``i``, ``j`` (pair,) together cost
+        about as much as the moves themselves. It is None for any other hidden vector h.
+        """
+        if not isinstance(hidden := self.hidden, _ExactHidden) or hidden.evolution:
+            return None
+        sides = (moves @ hidden.projection).split(hidden.ranks, 1) if hidden.ranks else ()
+        parts = [zeros(len(i), moves.shape[1] * hidden.has_linear)]
+        for left, core, right in zip(sides[::2], hidden.cores, sides[1::2]):
+            products = right @ torch.tensordot(left, core, 1).mT
+            parts.append(products[i, j].add_(products[j, i]))
+        return torch.cat(parts, 1)
+
 
 @dataclass(frozen=True)
 class _ExactHidden:
@@ -211,7 +226,10 @@ class Predictor:
 
     def features(self, state: State, variant: Tensor | None = None) -> Dual:
         """The features (row, feature). If the tables differ between variants, ``variant`` (row,) picks each row's."""
-        hidden = self.components.hidden(state)
+        return self.features_from(self.components.hidden(state), state, variant)
+
+    def features_from(self, hidden: Dual, state: State, variant: Tensor | None = None) -> Dual:
+        """The same, if the ``hidden`` vector of ``state`` is known already."""
         if self._top is None:
             return hidden
         derived = self._top.apply(hidden, variant)

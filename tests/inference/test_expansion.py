@@ -1,16 +1,21 @@
 """The expansion, on which scans take their Newton steps, against the exact theory that it is made from."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from support import SMALL, analyses_of, ends
 
 import pdfscan
 from pdfscan.analysis.scans import Quantity, scan
+from pdfscan.dual import Dual
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.surrogate import expanding
 from pdfscan.surrogate.expansion import Expansion
 from pdfscan.theory.expressions import Call
+from pdfscan.theory.fk_tables import Bilinear, FkTable, Linear
+from pdfscan.theory.predictor import exact_components
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +47,21 @@ def test_dividing_a_ratio_exactly_removes_its_error(surface, monkeypatch):
             (found.likelihood(model, minimum.t0).chi2(far) - surface.final.chi2(far)).datasets[:, 2]
         )
     assert errors[1].abs().max() < 1e-4 and errors[0].abs().max() > 1
+
+
+def test_the_cross_terms_of_bilinear_tables_are_their_second_differences():
+    random = torch.Generator().manual_seed(0)
+    weights, left, core, right, centre, moves = (
+        torch.randn(shape, dtype=torch.float64, generator=random)
+        for shape in [(2, 7), (7, 3), (3, 5, 4), (7, 4), (1, 7), (3, 7)]
+    )
+    components = exact_components(FkTable([Linear(weights), Bilinear(left, core, right)], 1e-3), None)
+    i, j = torch.triu_indices(3, 3)
+    both, first, second, neither = (
+        components.hidden(SimpleNamespace(grid=Dual(centre + own))).value
+        for own in (moves[i] + moves[j], moves[i], moves[j], 0)
+    )
+    assert torch.allclose(components.cross_terms(moves, i, j), both - first - second + neither)
 
 
 def test_scans_on_it_equal_those_on_the_exact_likelihood(small_run):

@@ -17,7 +17,7 @@ from pdfscan.data.measurement import from_sources, join
 from pdfscan.dual import Dual
 from pdfscan.likelihood.chi2 import Chi2
 from pdfscan.likelihood.covariance import Covariance
-from pdfscan.likelihood.gaussian import Gaussian
+from pdfscan.likelihood.gaussian import Gaussian, Unfolded
 from pdfscan.likelihood.tolerance import Tolerance, gaussian_variable
 from pdfscan.likelihood.xfitter_chi2 import XFitterBlock
 from pdfscan.tensors import indices, tensor
@@ -130,6 +130,24 @@ def test_the_total_is_joint_and_a_weight_of_zero_rebuilds_it(weights, scales):
     # The shared error must move the total by far more than those comparisons allow.
     assert float(total[0]) != pytest.approx(float(own[0].sum()), rel=5e-4)
     assert gaussian.points.tolist() == (sizes * (weights > 0)).tolist()
+    for row in range(len(weights)):
+        unfolded = Unfolded(predictor, Covariance(measurements, t0), weights[[row]])
+        found = unfolded.chi2(Dual(tensor(parameters[[row]])), None)
+        assert [*found[0].tolist(), *found[1][0].tolist()] == pytest.approx(
+            [float(total[row]), *own[row].tolist()]
+        )
+
+
+def test_whitening_carries_derivatives_through_a_full_matrix():
+    """Residuals a^2 have the whitened slope 2 a W, and the weights w give the curvature 2 diag(W^T w)."""
+    random = np.random.default_rng(0)
+    sources = [(str(n), str(n), False, own) for n, own in enumerate(random.normal(size=(6, 4)))]
+    data = from_sources(np.ones(4), sources, {})
+    covariance, (at, weight) = Covariance({"set": data}, None), random.normal(size=(2, 1, 4))
+    white = np.linalg.inv(np.linalg.cholesky(data.full_covariance()))
+    found = covariance.whitening([0])(Dual.variables(tensor(at)) ** 2)
+    assert found.slope[0].numpy() == pytest.approx(2 * at.T * white.T)
+    assert found.curvature(tensor(weight))[0].numpy() == pytest.approx(2 * np.diag(weight[0] @ white))
 
 
 @pytest.mark.parametrize("fit", ["add_CP_fit1", "add_CP_fit2", "add_CP_fit3", "add_CP_fit3_Cgfix"])
