@@ -17,6 +17,8 @@ from importlib import import_module
 # for is often not running, and a scan takes ten times as long. OpenMP reads this once, when PyTorch is imported.
 _THREADS_SPIN = "torch" in sys.modules and "OMP_WAIT_POLICY" not in os.environ
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+#: While pdfscan works, Python's garbage collector runs after so many new objects. Its default is 700.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 __version__ = "0.2.0.dev0"
 

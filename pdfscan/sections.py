@@ -157,7 +157,7 @@ def _as_choice(value: Any, offered: list[Any]) -> Any:
     return value.lower() if isinstance(value, str) and value.lower() in offered else value
 
 
-def _add_descriptions(schema: dict[str, Any], section: type[BaseModel]) -> None:
+def add_descriptions(schema: dict[str, Any], section: type[BaseModel]) -> None:
     """Describe each setting in the JSON schema by the text below its declaration.
 
     pydantic can do this itself, but it then parses the source of every section at every start.
@@ -182,7 +182,7 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        json_schema_extra=_add_descriptions,
+        json_schema_extra=add_descriptions,
         coerce_numbers_to_str=True,
         defer_build=True,
     )

@@ -15,7 +15,7 @@ from torch import Tensor
 from pdfscan.dual import Dual
 from pdfscan.errors import InputError, StageError
 from pdfscan.inference.minimise import fit, minimise
-from pdfscan.inference.pool import Pool, is_right_at, make_pool
+from pdfscan.inference.pool import Pool, make_pool
 from pdfscan.likelihood.gaussian import Unfolded
 from pdfscan.likelihood.total import WALL_WIDTH, Likelihood, Terms, walls
 from pdfscan.model import FitModel
@@ -23,7 +23,6 @@ from pdfscan.parametrisations.parameters import CANNOT_KEEP
 from pdfscan.parametrisations.protocol import Parametrisation
 from pdfscan.qcd import flavours
 from pdfscan.surrogate.expanding import Expander
-from pdfscan.surrogate.expansion import Expansion
 from pdfscan.tensors import tensor
 from pdfscan.theory.expressions import Call, Formula
 from pdfscan.theory.observables import Density, Function, Observables
@@ -63,7 +62,7 @@ class Minimum:
 
     ``parameters`` (par,) minimise chi2 with the covariance at ``t0`` (point,). ``pool`` holds points in the other
     valleys of chi2 that were found around it. ``seconds`` is the time that all this took. A fit that has just been
-    made, unlike a stored one, still has its exact ``likelihood``, and the pool's ``scout`` if that was right there.
+    made, unlike a stored one, still has its exact ``likelihood``, and the ``expander`` that the pool used.
     """
 
     parameters: Tensor
@@ -71,7 +70,7 @@ class Minimum:
     pool: Pool
     seconds: float = 0.0
     likelihood: Likelihood | None = None
-    scout: tuple[Expansion, Likelihood] | None = None
+    expander: Expander | None = None
 
 
 def starting_points(form: Parametrisation, count: int, generator: np.random.Generator) -> Tensor:
@@ -174,12 +173,10 @@ def find_minimum(
     observables = _pool_observables(model)
     for _move in range(_MOVES):
         best, t0, likelihood = _settled_fit(model, points, t0, model.definition == "t0" and fixed_t0 is None)
-        expansion = Expander(model, best, t0, likelihood.data)()
-        scout = expansion.likelihood(model, t0)
-        pool = make_pool(likelihood, best, _POOL_REACH, observables, scout)
+        expander = Expander(model, best, t0, likelihood.data)
+        pool = make_pool(likelihood, best, _POOL_REACH, observables, expander().likelihood(model, t0))
         if not (pool.minima_rise < -_LOWER_MINIMUM).any():
             break
         points = pool.minima[:1]
     model.form.require_accurate(best)
-    kept = (expansion, scout) if is_right_at(scout, pool.far, pool.far_rise) else None
-    return Minimum(best, t0, pool, time.perf_counter() - began, likelihood, kept)
+    return Minimum(best, t0, pool, time.perf_counter() - began, likelihood, expander)

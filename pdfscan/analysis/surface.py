@@ -21,7 +21,7 @@ from pdfscan.likelihood.tolerance import Tolerance
 from pdfscan.likelihood.total import Likelihood
 from pdfscan.model import FitModel
 from pdfscan.pdfsets.pdfset import uncertainty
-from pdfscan.surrogate.expanding import expand
+from pdfscan.surrogate.expanding import Expander
 from pdfscan.surrogate.expansion import Expansion
 from pdfscan.surrogate.trained import Surrogate
 from pdfscan.tensors import array
@@ -105,15 +105,12 @@ class Surface:
             return self.surrogate.expansion
         if not self._expands or (minimum := self.minimum) is None:
             return None
-        if minimum.scout:
-            return minimum.scout[0]
-        return expand(self.model, minimum.parameters, minimum.t0, minimum.pool.far)
+        expander = minimum.expander or Expander(self.model, minimum.parameters, minimum.t0)
+        return expander(minimum.pool.far)
 
     def guide_for(self, weights: np.ndarray) -> Likelihood | None:
         """The surrogate that takes the Newton steps of scans for the exact likelihood, if both exist."""
         if self._expansion and self.minimum:
-            if (scout := self.minimum.scout) and scout[0] is self._expansion and self._are_own(weights):
-                return scout[1]
             return self._expansion.likelihood(self.model, self.minimum.t0, weights)
         return self.surrogate.likelihood(self.model, weights) if self.surrogate and self.checked else None
 

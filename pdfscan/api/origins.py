@@ -45,18 +45,18 @@ class InMemory:
     """A fit that is made here and now, on the exact likelihood. Nothing is written but the cache of FK tables."""
 
     def __init__(self, config: Config, machine: Machine) -> None:
-        from pdfscan.analysis.fit_quality import describe_fit
-        from pdfscan.analysis.surface import Surface
-        from pdfscan.config.build.analyses import Analyses
-        from pdfscan.config.build.approximations import approximations
-        from pdfscan.config.build.formulas import check_fittable
-        from pdfscan.config.build.model import build_model, fit_model
-        from pdfscan.config.build.plausibility import fit_warnings
-
         self.config, self.machine = config, machine
         if config.compute_truth.external:
             raise InputError("compute_truth: a truth from outside needs training; use pdfscan.run")
         with machine.active():
+            from pdfscan.analysis.fit_quality import describe_fit
+            from pdfscan.analysis.surface import Surface
+            from pdfscan.config.build.analyses import Analyses
+            from pdfscan.config.build.approximations import approximations
+            from pdfscan.config.build.formulas import check_fittable
+            from pdfscan.config.build.model import build_model, fit_model
+            from pdfscan.config.build.plausibility import fit_warnings
+
             check_fittable(config)
             minimum = fit_model(config, model := build_model(config))
             found = describe_fit(model, minimum, minimum.likelihood or model.likelihood(minimum.t0))

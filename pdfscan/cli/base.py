@@ -11,11 +11,8 @@ from typing import Any
 
 import click
 
-from pdfscan import __version__
+from pdfscan import _OBJECTS_BETWEEN_COLLECTIONS, __version__
 from pdfscan.errors import InputError, StageError
-
-#: Python's default is 700.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _fail(message: str, status: int) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from pdfscan.sections import Fraction, Many, Name, Order, Positive, choices, refuse
+from pdfscan.sections import Fraction, Many, Name, Order, Positive, add_descriptions, choices, refuse
 from pdfscan.theory.own_process import own_process
 from pdfscan.theory.process import Process
 from pdfscan.theory.processes import BUILT_IN
@@ -91,7 +91,7 @@ class Learned(Definition):
     """An observable of the truth, through its network."""
 
 
-class OwnProcess(BaseModel, extra="allow", use_attribute_docstrings=True, defer_build=True):
+class OwnProcess(BaseModel, extra="allow", json_schema_extra=add_descriptions, defer_build=True):
     """A process of your own, with the settings that its class declares."""
 
     process: UserClass

@@ -76,11 +76,16 @@ class _File:
         return np.array([number(cell, f"line {at}, column '{title}'") for (at, _), cell in cells])
 
 
+def _words(line: str) -> list[str]:
+    """The words of a line, where text in quotes counts as one."""
+    return [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)] if '"' in line else line.split()
+
+
 def _parse(text: str) -> _File:
     entries: dict[str, list[Row]] = {}
     inside = None
     for at, line in enumerate(text.split("\n"), 1):
-        words = [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line.partition("#")[0])]
+        words = _words(line.partition("#")[0])
         if not words:
             continue
         if inside is not None and words[0] in ("}", "}}"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -160,6 +161,13 @@ def _stacked(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([pad(one, (0, width - one.shape[1])) for one in parts])
 
 
+def _principal_weights(rows: Tensor, least: float) -> Tensor:
+    """The weights (direction, row) that turn ``rows`` into their principal directions, down to the size ``least``."""
+    squares, vectors = torch.linalg.eigh(rows @ rows.T)
+    keep = squares > least**2
+    return (vectors[:, keep] / squares[keep].sqrt()).T.flip(0)
+
+
 @dataclass(frozen=True)
 class _Changes:
     """Changes of the predictions. Their ``whitened`` residuals (row, residual) give lengths and angles.
@@ -175,36 +183,49 @@ class _Changes:
         """Sums of the rows, with ``weights`` (sum, row)."""
         return _Changes(weights @ self.shares, weights @ self.whitened)
 
-    def __add__(self, other: "_Changes") -> "_Changes":
-        own, others = _stacked([self.shares, other.shares]).split([len(self.shares), len(other.shares)])
-        return _Changes(own + others, self.whitened + other.whitened)
-
     def principal(self, least: float) -> "_Changes":
         """The orthonormal directions whose singular values are above ``least``, the largest first."""
-        squares, vectors = torch.linalg.eigh(self.whitened @ self.whitened.T)
-        keep = squares > least**2
-        return self.mixed((vectors[:, keep] / squares[keep].sqrt()).T.flip(0))
+        return self.mixed(_principal_weights(self.whitened, least))
 
     def extended(self, other: "_Changes", least: float) -> "_Changes":
         """These orthonormal rows, followed by the principal directions of what they leave of ``other``."""
-        new = (other + self.mixed(-other.whitened @ self.whitened.T)).principal(least)
-        return _Changes(_stacked([self.shares, new.shares]), torch.cat([self.whitened, new.whitened]))
+        overlap = other.whitened @ self.whitened.T
+        left = other.whitened.addmm(overlap, self.whitened, alpha=-1)
+        weights = _principal_weights(left, least)
+        own, added = _stacked([self.shares, weights @ other.shares]).split([len(self.shares), len(weights)])
+        return _Changes(
+            torch.cat([own, added - weights @ overlap @ own]), torch.cat([self.whitened, weights @ left])
+        )
 
 
 def _worst_ratios(model: FitModel, covariance: Covariance, misses: Tensor) -> list[bool]:
-    """Which data sets to divide exactly, from the polynomial's ``misses`` (row, point) at some drawn PDFs."""
-    operations, worst = [theory.operation for theory in model.theories.values()], {}
-    for k, (operation, span) in enumerate(zip(operations, covariance.spans)):
-        if not operation.is_linear:
-            # A single PDF at which a denominator nearly vanishes counts as one error, and not as a thousand.
-            off = covariance.whiten([k], misses[:, span].T).norm(dim=0)
-            worst[k] = float(off.nan_to_num(1).clamp_max(1).mean())
+    """Which data sets to divide exactly, from the polynomial's ``misses`` at some drawn PDFs.
+
+    Those are (row, point), for the points of the sets that are not linear in their components.
+    """
+    operations, worst = model.predictor.operations, {}
+    curved = [k for k, operation in enumerate(operations) if not operation.is_linear]
+    for k, own in zip(curved, misses.split([operations[k].points for k in curved], 1) if curved else ()):
+        # A single PDF at which a denominator nearly vanishes counts as one error, and not as a thousand.
+        worst[k] = float(covariance.whiten([k], own.T).norm(dim=0).nan_to_num(1).clamp_max(1).mean())
     divided, taken = [False] * len(operations), 0
     for k in sorted(worst, key=lambda k: -worst[k]):
         room = _MOST_IF_USELESS if worst[k] > _USELESS else _MOST_COMPONENTS
         if worst[k] > _POOR and taken + (size := as_ratio(operations[k]).components) <= room:
             divided[k], taken = True, taken + size
     return divided
+
+
+class _Moves(NamedTuple):
+    """Changes (row, v) of the PDFs, and those of the ``whitened`` residuals (row, residual) to first order.
+
+    For the rows that are ``tried`` (row,), the predictor's ``exact`` features (tried, feature) are known too.
+    """
+
+    moves: Tensor
+    whitened: Tensor
+    tried: Tensor
+    exact: Tensor
 
 
 class Expander:
@@ -224,28 +245,29 @@ class Expander:
         #: The predictor's features (1, feature) at the best fit, and their derivatives (v, feature).
         self._features, self._first = self._theory.first_order(model.predictor.features_from)
         self._slopes = self._whitened(self._first)
-        self._metric = self._slopes @ self._slopes.T
-        self._drawn = _drawn_around(model, self._theory, best, self._slopes)
+        self._drawn = self._moves(_drawn_around(model, self._theory, best, self._slopes))
+
+    def _moves(self, parameters: Tensor) -> _Moves:
+        """The moves towards ``parameters`` (row, par), scaled back to ``_REACH``."""
+        moves = self._theory.inputs(parameters) - self._theory.centre
+        whitened = moves @ self._slopes
+        scale = (_REACH / whitened.square().sum(1, keepdim=True)).clamp_max(1).sqrt()
+        moves, whitened = (one.mul_(scale).nan_to_num_(0, 0, 0) for one in (moves, whitened))
+        tried = torch.arange(len(moves)) % _ONE_IN == 0
+        exact = self._model.predictor.features_from(*self._theory.at(moves[tried])).value
+        return _Moves(moves, whitened, tried, exact)
 
     def _whitened(self, changes: Tensor) -> Tensor:
         """The changes (row, residual) of the whitened residuals, for ``changes`` (row, feature) of the features."""
         return self._residuals(changes).sub_(self._residuals(torch.zeros_like(self._features)))
 
-    def _predictions(self, features: Tensor) -> Tensor:
-        """Shapes: features (row, feature) -> (row, point). This is linear, so it also serves for changes."""
-        return self._model.predictor.matrix.apply(Dual(features)).value
-
     def __call__(self, visited: Tensor | None = None) -> Expansion:
         """``visited`` (row, par) are further points at which it should be accurate, such as those of the pool."""
         model, theory, slopes = self._model, self._theory, self._slopes
-        features = model.predictor.features_from
-        moves = (
-            theory.inputs(self._drawn if visited is None else torch.cat([self._drawn, visited]))
-            - theory.centre
-        )
-        rise = (moves @ self._metric * moves).sum(1, keepdim=True)
-        moves, mean = (moves * (_REACH / rise).clamp_max(1).sqrt()).nan_to_num(0, 0, 0), len(moves) ** -0.5
-        linear = _Changes(pad(mean * moves, (1, 0)), mean * moves @ slopes)
+        parts = [self._drawn] if visited is None else [self._drawn, self._moves(visited)]
+        moves, whitened, tried, exact = map(torch.cat, zip(*parts))
+        mean = len(moves) ** -0.5
+        linear = _Changes(pad(mean * moves, (1, 0)), whitened.mul_(mean))
 
         # The quadratic term is a function of the leading y. Given those, v is what it is for the drawn PDFs.
         leading, own = linear.principal(_QUADRATIC), eye(moves.shape[1])[:, theory.nodes :]
@@ -253,12 +275,13 @@ class Expander:
         spread = mean * y.norm(dim=0)
         basis = torch.linalg.pinv(y / spread, rtol=_DEPENDENT) @ moves
         second_order, (i, j) = theory.second_order(basis), torch.triu_indices(len(basis), len(basis))
-        second, per_pair = second_order(features), 1 / (spread[i] * spread[j])
+        second, per_pair = second_order(model.predictor.features_from), 1 / (spread[i] * spread[j])
         curvatures, products = self._whitened(second), mean * y[:, i] * y[:, j] * per_pair
-        whole = linear + _Changes(pad(products, (1 + len(own), 0)), products @ curvatures)
+        whole = _Changes(torch.cat([linear.shares, products], 1), linear.whitened.addmm(products, curvatures))
 
-        def of_features(shares: Tensor) -> Tensor:
-            return shares[:, 1 : 1 + len(own)] @ self._first + shares[:, 1 + len(own) :] @ second
+        def of_features(shares: Tensor, columns: slice = slice(None)) -> Tensor:
+            _, of_first, of_second = shares.split([1, len(own), len(i)], 1)
+            return (of_first @ self._first[:, columns]).addmm_(of_second, second[:, columns])
 
         # With the best fit's residuals among the directions, those that are dropped change chi2 only in second order.
         misfit = _Changes(eye(1), self._residuals(self._features))
@@ -271,16 +294,16 @@ class Expander:
             ),
             (zeros(1, 1) + 1, zeros(len(own), 1), zeros(len(i), 1)),
         ]
-        at_best = self._predictions(self._features)
+        readout = model.predictor.matrix.apply(
+            Dual(torch.cat([of_features(directions.shares), self._features]))
+        ).value
         data = tensor(np.concatenate([one.values for one in self._covariance.measurements]))
-        along = self._predictions(of_features(directions.shares)) + directions.shares[:, :1] * (
-            at_best - data
-        )
-        readouts = list(torch.cat([along, at_best]).split(model.predictor.sizes, 1))
+        readout[:-1] += directions.shares[:, :1] * (readout[-1] - data)
+        readouts = list(readout.split(model.predictor.sizes, 1))
 
-        tried = slice(None, None, _ONE_IN)
-        expected = self._features + of_features(whole.shares[tried] / mean)
-        misses = self._predictions(features(*theory.at(moves[tried])).value - expected)
+        # The features that follow the hidden vector are the predictions that are not linear in it.
+        derived = slice(model.predictor.components.readout.height, None)
+        misses = (exact - self._features)[:, derived] - of_features(whole.shares[tried] / mean, derived)
         divided = _worst_ratios(model, self._covariance, misses)
         for k in np.flatnonzero(divided).tolist():
             both_parts, height = _above_and_below(model, k), sum(one[0].shape[1] for one in groups)

@@ -1,5 +1,6 @@
 """The device and the threads that numerical work uses."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -44,12 +45,15 @@ class Machine:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Import PyTorch, and create tensors on the device within the block."""
-        import torch
-        from threadpoolctl import threadpool_limits
-
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("--device cuda: PyTorch finds no CUDA GPU here; use --device cpu")
         with ExitStack() as stack:
+            # The libraries have many lasting objects, which the garbage collector would search again and again.
+            stack.callback(gc.set_threshold, *(thresholds := gc.get_threshold()))
+            gc.set_threshold(thresholds[0] and max(thresholds[0], pdfscan._OBJECTS_BETWEEN_COLLECTIONS))
+            import torch
+            from threadpoolctl import threadpool_limits
+
+            if self.device == "cuda" and not torch.cuda.is_available():
+                raise InputError("--device cuda: PyTorch finds no CUDA GPU here; use --device cpu")
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(self.cpus)
             # NumPy's BLAS has threads of its own, which would compete with PyTorch's for the same cores.

@@ -34,6 +34,11 @@ def test_it_is_right_at_points_that_it_was_not_made_for(surface):
     assert not surface.guide_is_local
 
 
+def test_a_fit_in_memory_scans_on_the_expansion_of_a_run(surface):
+    own, far = analyses_of(pdfscan.fit(SMALL)).surface.guide, surface.pool.far
+    assert (own.chi2(far) - surface.guide.chi2(far)).largest().max() < 1e-3
+
+
 def test_dividing_a_ratio_exactly_removes_its_error(surface, monkeypatch):
     """Without a truncation, the ratio of NMC is all that a second-order polynomial gets wrong."""
     model, minimum, far = surface.model, surface.minimum, surface.pool.far

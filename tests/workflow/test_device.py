@@ -1,5 +1,7 @@
 """``--device cuda``, on a real GPU where there is one, and else under CUDA's rules on the CPU."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -19,6 +21,18 @@ def gpu(monkeypatch):
     with SimulatedGpu() as simulated:
         yield
     assert simulated.calls
+
+
+@pytest.mark.parametrize("own", [0, 700])
+def test_the_garbage_collector_is_left_as_the_user_set_it(own):
+    before = gc.get_threshold()
+    gc.set_threshold(own)
+    try:
+        with Machine().active():
+            assert gc.get_threshold()[0] > own or gc.get_threshold()[0] == own == 0
+        assert gc.get_threshold() == (own, *before[1:])
+    finally:
+        gc.set_threshold(*before)
 
 
 def test_cuda_without_a_gpu_is_a_clear_error(tmp_path, monkeypatch):

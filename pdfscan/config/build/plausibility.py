@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
+import torch
 
 from pdfscan.analysis.best_fit import Minimum
 from pdfscan.analysis.fit_quality import bound_warnings
@@ -22,6 +23,7 @@ from pdfscan.data import nnpdf
 from pdfscan.data.measurement import Measurement
 from pdfscan.errors import StageError
 from pdfscan.model import FitModel
+from pdfscan.tensors import tensor
 
 #: chi2 per point is suspect above the first or below the second. Real sets in global fits reach 2 to 3, and
 #: those with generous errors go down to 0.3.
@@ -90,10 +92,10 @@ def _findings(
         if not 1 / far < (median := np.median(ratios)) < far:
             findings.append(f"theory/data is {median:.3g} in the median")
             causes += _scale_causes(ratios, widths[rows], dataset)
-    from scipy.special import chdtr, chdtrc  # Only a new fit comes here, so a scan is spared the import.
-
-    high = chi2 > _HIGH * points and chdtrc(points, chi2) < _UNLIKELY
-    low = squares and chi2 < _LOW * points and chdtr(points, max(chi2, 0)) < _UNLIKELY
+    # The probability of a smaller chi2.
+    below = float(torch.special.gammainc(tensor(points / 2), tensor(max(chi2, 0) / 2)))
+    high = chi2 > _HIGH * points and 1 - below < _UNLIKELY
+    low = squares and chi2 < _LOW * points and below < _UNLIKELY
     if high or low:
         findings.append(f"chi2 is {chi2:.4g} for {points} points")
     if high and not causes:
