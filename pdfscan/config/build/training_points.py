@@ -78,7 +78,7 @@ def members_to_draw_around(config: Config, model: FitModel, fit: Surface | None)
             "sample.around: without data and theory there is no fit; use 'ct18' or 'sample.eigenvectors'"
         )
     tolerance, step = Tolerance("fixed", settings.delta_chi2, 90.0), settings.delta_chi2 / _STEPS_TO_THE_END
-    return eigenvector_sets(fit.final, fit.final, fit.best, tolerance, step).members
+    return eigenvector_sets(fit.guide or fit.final, fit.final, fit.best, tolerance, step).members
 
 
 def points_of_form(

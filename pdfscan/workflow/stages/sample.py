@@ -30,7 +30,7 @@ def run(job: Job) -> SampleSummary:
     arrays = {"names": np.array(model.form.parameters.names)}
     surface = best_fit = warnings = None
     if config.has_theory:
-        surface = Surface(model, minimum := fit_model(config, model))
+        surface = Surface(model, minimum := fit_model(config, model), expands=True)
         best_fit = describe_fit(model, minimum, surface.final)
         warnings = fit_warnings(config, model, minimum, best_fit)
         arrays |= minimum_arrays(minimum)
