@@ -24,7 +24,7 @@ def _execute(pipeline: Pipeline, stage: str, force: bool = False) -> None:
     state = f"done in {artifact.manifest['seconds']:.1f} s" if computed else "up to date"
     click.secho(f"{stage}: {state} ({artifact.folder})", bold=True)
     terminal.show(STAGES[stage].read_summary(artifact))
-    for fault in draw_figures(pipeline, stage, artifact):
+    for fault in draw_figures(pipeline, stage, artifact, processes=pipeline.machine.cpus):
         terminal.warn(fault)
     require_passed(artifact)
 

@@ -5,6 +5,7 @@ changes no stage's state. They are drawn after the version is safe on disk, so a
 """
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,7 +14,11 @@ from pdfscan.report import figures as listed
 from pdfscan.report.drawings import Drawings
 from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.workflow.pipeline import Pipeline
+from pdfscan.workflow.processes import attempt_all
 from pdfscan.workflow.stage import STAGES
+
+#: At most so many processes draw at once, which bounds the memory.
+_MOST_PROCESSES = 8
 
 
 def _is_drawn(folder: Path, name: str) -> bool:
@@ -37,19 +42,23 @@ def _uses_pseudodata(run: Run, stored: Artifact) -> bool:
     return bool(settings["pseudodata"] or any(one["pseudodata"] for one in settings["datasets"].values()))
 
 
-def _draw(run: Run, stored: Artifact, wanted: Drawings, again: bool) -> list[str]:
+def _draw(run: Run, stored: Artifact, wanted: Drawings, again: bool, processes: int) -> list[str]:
     """A figure is written beside the version and then moved into it, so nobody ever sees half of one."""
     from pdfscan.report.style import save
 
+    def draw(name: str) -> None:
+        # Another job may have drawn it while this one waited for its turn.
+        if again or not _is_drawn(stored.folder, name):
+            (own := scratch / name).mkdir(exist_ok=True)
+            save(wanted[name](), own / name)
+            _move_in(own, stored)
+
     faults = []
     with run.drawing(stored) as scratch, marking_pseudodata(_uses_pseudodata(run, stored)):
-        for name, figure in wanted.items():
+        finished = attempt_all([partial(draw, name) for name in wanted], min(processes, _MOST_PROCESSES))
+        for name in [name for name, done in zip(wanted, finished) if not done]:
             try:
-                # Another job may have drawn it while this one waited for its turn.
-                if again or not _is_drawn(stored.folder, name):
-                    (own := scratch / name).mkdir(exist_ok=True)
-                    save(figure(), own / name)
-                    _move_in(own, stored)
+                draw(name)
             except Exception as error:
                 faults.append(_fault(stored.folder / f"{name}.png", error))
     return faults
@@ -60,23 +69,30 @@ def _fault(what: object, error: Exception) -> str:
     return f"{what} could not be drawn ({type(error).__name__}: {cause}); 'pdfscan report' tries again"
 
 
-def _draw_missing(run: Run, stored: Artifact, figures: Drawings, again: bool) -> list[str]:
+def _draw_missing(run: Run, stored: Artifact, figures: Drawings, again: bool, processes: int) -> list[str]:
     wanted = {name: one for name, one in figures.items() if again or not _is_drawn(stored.folder, name)}
     try:
-        return _draw(run, stored, wanted, again) if wanted else []
+        return _draw(run, stored, wanted, again, processes) if wanted else []
     except OSError as error:  # Such as a folder that may only be read.
         return [_fault(f"the figures of {stored.folder}", error)]
 
 
-def draw_figures(pipeline: Pipeline, stage: str, stored: Artifact, again: bool = False) -> list[str]:
-    """Draw the figures that are missing, or all of them ``again``. Returns a warning for each that failed."""
+def draw_figures(
+    pipeline: Pipeline, stage: str, stored: Artifact, again: bool = False, processes: int = 1
+) -> list[str]:
+    """Draw the figures that are missing, or all of them ``again``. Returns a warning for each that failed.
+
+    Several ``processes`` are for the command line only, since they are copies of the whole program.
+    """
     if (lister := STAGES[stage].draws) is None:
         return []
-    return _draw_missing(pipeline.run, stored, resolve_name(lister)(stored, pipeline.config), again)
+    return _draw_missing(
+        pipeline.run, stored, resolve_name(lister)(stored, pipeline.config), again, processes
+    )
 
 
 def draw_data_figures(
-    run: Run, shown: Mapping[str, Artifact], every_set: bool, again: bool = False
+    run: Run, shown: Mapping[str, Artifact], every_set: bool, again: bool = False, processes: int = 1
 ) -> list[str]:
     """The same for the figures of data against theory, of the versions that the report shows.
 
@@ -88,5 +104,7 @@ def draw_data_figures(
         return []
     hessian = shown.get("hessian")
     banded = hessian if hessian and "points.json" in hessian.manifest["outputs"] else sample
-    faults = _draw_missing(run, sample, listed.of_fit(sample), again)
-    return faults + _draw_missing(run, banded, listed.of_data_sets(sample, banded, every_set), again)
+    faults = _draw_missing(run, sample, listed.of_fit(sample), again, processes)
+    return faults + _draw_missing(
+        run, banded, listed.of_data_sets(sample, banded, every_set), again, processes
+    )

@@ -49,11 +49,13 @@ def _shown(statuses: Mapping[str, Status]) -> dict[str, Artifact]:
 
 def draw_all_figures(pipeline: Pipeline, again: bool) -> list[str]:
     """``draw_figures`` for every stage that the page shows, and the figures of every data set."""
-    shown = _shown(_statuses(pipeline))
+    shown, cpus = _shown(_statuses(pipeline)), pipeline.machine.cpus
     faults = [
-        fault for stage, stored in shown.items() for fault in draw_figures(pipeline, stage, stored, again)
+        fault
+        for stage, stored in shown.items()
+        for fault in draw_figures(pipeline, stage, stored, again, cpus)
     ]
-    return faults + draw_data_figures(pipeline.run, shown, every_set=True, again=again)
+    return faults + draw_data_figures(pipeline.run, shown, every_set=True, again=again, processes=cpus)
 
 
 def _pictures(shown: Mapping[str, Artifact]) -> dict[str, list[Path]]:
@@ -94,7 +96,8 @@ def write_report(pipeline: Pipeline, only_if_changed: bool = False) -> Path:
         return path
     from pdfscan.report.page import Section, run_page
 
-    faults, pictures = draw_data_figures(pipeline.run, shown, every_set=False), _pictures(shown)
+    faults = draw_data_figures(pipeline.run, shown, every_set=False, processes=pipeline.machine.cpus)
+    pictures = _pictures(shown)
     sections = {
         stage: Section(one.state, one.reason, stored, STAGES[stage].read_summary(stored), pictures[stage])
         if (stored := shown.get(stage))

@@ -1,12 +1,17 @@
 """Figures are drawn from stored results, and are no part of a version."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
 from support import SMALL, TESTS, cli, states, summary
+
+from pdfscan.workflow.processes import attempt_all
 
 #: Runs a command, and prints which of the slow libraries it imported.
 PROBE = """
@@ -66,6 +71,33 @@ def test_a_fault_in_drawing_loses_no_result(run_copy, monkeypatch):
         assert f"warning: {figure} could not be drawn" in cli(*arguments, "--force", draws=False)
     assert states(run_copy)["hessian"] == "current" and not figure.exists()
     assert "up to date" in cli(*arguments) and figure.exists()
+
+
+def test_several_processes_draw_the_same_figures_as_one(run_copy):
+    drawn = []
+    for threads in ("1", "3"):
+        imports("report", SMALL, "--run-dir", run_copy, "--redraw", "--threads", threads)
+        drawn.append(figures(run_copy))
+    assert drawn[0] == drawn[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="processes are copied only on Linux")
+def test_tasks_are_tried_once_and_those_that_fail_or_whose_process_dies_are_left(tmp_path):
+    first = os.getpid()
+
+    def meet(own, other):
+        """Both tasks run at once, and that in the copy dies."""
+        (tmp_path / own).touch(exist_ok=False)
+        for _ in range(3000):
+            if not (tmp_path / other).exists():
+                time.sleep(0.01)
+        if os.getpid() != first:
+            os._exit(1)
+
+    tasks = [partial(meet, "a", "b"), partial(meet, "b", "a"), lambda: 1 / 0, (tmp_path / "c").mkdir]
+    assert attempt_all(tasks, 1) == [False] * 4 and not list(tmp_path.iterdir())
+    finished = attempt_all(tasks, 2)
+    assert sorted(finished[:2]) == finished[2:] == [False, True]
 
 
 def test_figures_that_release_0_1_0_listed_are_no_damage(tmp_path):
