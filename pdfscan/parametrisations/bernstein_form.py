@@ -75,6 +75,12 @@ class Nodes:
     basis: Tensor
     counts: Tensor
 
+    @cached_property
+    def products(self) -> tuple[Tensor, Tensor]:
+        """Each factor times each factor, (x, 3 * 3), and times each B_j, (shape, x, 3 * coefficient)."""
+        each = self.factors[:, None]
+        return (each * self.factors).flatten(0, 1).T, (each * self.basis[:, None]).flatten(1, 2).mT
+
 
 class BernsteinForm(Parametrisation):
     """The shapes of a ``declaration`` as functions of ``parameters``.
@@ -210,14 +216,13 @@ def _shapes(variables: Dual, norms: Dual | None, nodes: Nodes) -> Dual:
     def backward(weight: Tensor) -> tuple[Sequence[Tensor], Outer]:
         # moments[m, l] is the weighted sum over x of factor m times derivative l, which is the second derivative
         # in the variables m and l. It has only m < 3, so an entry whose mirror image is left out counts twice.
-        weighted = weight.reshape(rows, count, 1, size).transpose(0, 1) * nodes.factors
-        by_powers = (weighted * plain[:, :, None]) @ nodes.factors.T
-        by_coefficients = torch.bmm((weighted * carrier[:, :, None]).flatten(1, 2), nodes.basis.mT)
-        moments = torch.cat([by_powers, by_coefficients.unflatten(1, (rows, 3))], 3).transpose(0, 1)
-        by_norm = by_powers[:, :, 0, 0].T
-        moments = moments * nodes.counts
+        weight, (with_factors, with_basis) = weight.reshape(rows, count, size).transpose(0, 1), nodes.products
+        by_powers = ((plain * weight) @ with_factors).view(count, rows, 3, 3)
+        by_coefficients = torch.bmm(carrier * weight, with_basis).view(count, rows, 3, -1)
+        moments = torch.cat([by_powers, by_coefficients], 3).mul_(nodes.counts).transpose(0, 1)
         first = moments[:, :, 0] * (scale / 2)
-        right = (moments @ inner.permute(0, 2, 3, 1)).flatten(1, 2).mT
+        right = moments.reshape(-1, 3, local.shape[2]).bmm(inner.transpose(1, 2).flatten(0, 1).mT)
+        by_norm, right = by_powers[:, :, 0, 0].T, right.view(rows, 3 * count, inner.shape[1]).mT
         return [first.reshape(rows, -1), by_norm], (scaled[..., :3].flatten(2), right)
 
     parents = [variables] if norms is None else [variables, norms]

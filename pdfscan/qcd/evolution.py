@@ -261,11 +261,12 @@ class Evolution:
         """Turn weights (row, flavour, node) on xf at each row's scale into weights (row, input) at Q0."""
         mix = tensor(self.knot_weights(q))
         total = weights.new_zeros(len(q), self._symmetry.shape[1] * xgrid.SIZE)
+        # The value at one x needs only a few of the nodes.
+        weights = weights[:, :, nodes := weights.flatten(0, 1).any(0).nonzero()[:, 0]]
         for knot, response in enumerate(self._response):
             if len(rows := mix[:, knot].nonzero()[:, 0]):
-                total[rows] += (
-                    mix[rows, knot, None] * weights[rows].flatten(1) @ self._expand(response).flatten(0, 1)
-                )
+                own = self._expand(response[:, nodes]).flatten(0, 1)
+                total[rows] += mix[rows, knot, None] * weights[rows].flatten(1) @ own
         return total
 
     def at_knots(self, xf: Tensor, weights: Tensor) -> Tensor:
