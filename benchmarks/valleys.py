@@ -4,6 +4,7 @@ Usage: python benchmarks/valleys.py [CONFIG [OBSERVABLES [SEED]]].
 With the defaults it takes about three minutes on one core.
 The search does not use the fit's pool. A third of its starts are random around the best fit, a third are random
 around the end, and a third are the ends of other observables. As in a scan, the exact chi2 judges the fits.
+At the end, the flag ``prior_dominated`` is compared with whole scans under looser priors.
 """
 
 import sys
@@ -16,8 +17,11 @@ from random_observables import random_formulas
 from torch import Tensor
 
 import pdfscan
+from pdfscan.analysis.ends import both_ends
+from pdfscan.analysis.surface import Surface
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
+from pdfscan.inference.prior_check import PRIOR_SHIFT
 from pdfscan.inference.rays import OK, SOFT, STATUSES, Ends, Rays
 from pdfscan.inference.valleys import follow_lowest_valleys
 from pdfscan.tensors import indices, tensor
@@ -67,6 +71,17 @@ def lowest_other_valley(
     return gain, parameters[torch.arange(len(gain)) * STARTS + index]
 
 
+def flags_against_scans(surface: Surface, scanner: Scanner, observables: Observables) -> Tensor:
+    """For each end of an ``ok`` interval: its flag, and how far a whole scan with looser priors moves it."""
+    judged, loose = both_ends(surface, scanner, observables), scanner.loosened
+    precise = Scanner(loose.final.likelihood, loose.origins, loose.tolerance, loose.surrogate)
+    ends, looser = judged.ends, find_ends(precise, observables, precise.both_sides(observables), surface.pool)
+    widths = (ends.values[1::2] - ends.values[::2]).repeat_interleave(2)
+    ok = (ends.status == OK).view(-1, 2).all(1).repeat_interleave(2) & looser.has_value
+    shifts = (looser.values - ends.values)[:, 0].abs() / widths
+    return torch.stack([tensor(judged.prior_dominated), shifts])[:, ok]
+
+
 def main(config: str = "global", count: str = "250", seed: str = "1") -> None:
     analyses, random = (
         pdfscan.run(config, until="validate")._origin.for_scans(),
@@ -114,6 +129,14 @@ def main(config: str = "global", count: str = "250", seed: str = "1") -> None:
                 flush=True,
             )
     print(f"{len(moves)} ok ends searched; the largest move is {max(moves):.2%} of the interval")
+    flagged, shift = torch.cat(
+        [flags_against_scans(analyses.surface, scanner, own) for _, own, *_ in batches], 1
+    )
+    wrong = (flagged > 0) != (shift > PRIOR_SHIFT)
+    print(
+        f"{int(flagged.sum())} of {len(flagged)} ends are prior_dominated; looser scans disagree where they move one by"
+    )
+    print(f"  {shift[wrong].round(decimals=3).tolist()}")
 
 
 if __name__ == "__main__":

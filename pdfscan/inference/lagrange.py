@@ -219,6 +219,14 @@ class Scanner:
             found.value.sub_(tilt.rise(found.parameters))
         return found
 
+    def force(self, observables: ObservableSet, rays: Rays, t: Tensor, parameters: Tensor) -> Tensor:
+        """The derivative (row,) in t of chi2 plus the spring, for the results ``parameters`` (row, par) of a ``pull``.
+
+        A fit is at a minimum in the parameters, so only the spring k^2 (u - t)^2 contributes, with 2 k^2 (t - u).
+        """
+        u = rays.coordinates(Dual(self.values(observables, parameters, rays.which))).value
+        return 2 * rays.stiffness**2 * (t - (u * rays.direction).sum(1))
+
     def tilt(self, parameters: Tensor, variant: Tensor) -> Tilt:
         """What the scout lacks of the final likelihood and its gradient at ``parameters`` (row, par).
 

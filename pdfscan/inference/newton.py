@@ -28,8 +28,9 @@ Objective = Callable[[Dual, Tensor], Terms]
 
 #: Added to the diagonal of J J^T, which can then be inverted even if no residual depends on some parameter.
 RIDGE = 1e-8
-#: No parameter moves further in one step. Along a nearly flat direction, the model alone would set no limit.
-_LONGEST_STEP = 2.0
+#: In one step, no parameter moves further than the first number plus the second times its own size. Along a nearly
+#: flat direction, the model alone would set no limit.
+_LONGEST_STEP, _LONGEST_SHARE = 2.0, 0.5
 #: The trials of the line search: the share of the step that each takes, and the share of the predicted decrease
 #: that ends the search there. The full step gets three corrections before it is shortened. A correction costs only
 #: one evaluation without derivatives, so the first trials are held to a high standard.
@@ -143,15 +144,20 @@ def _linearise(terms: Terms, damping: Tensor) -> _Linearised:
     return _Linearised(value, residuals, terms.slack, bounds, offsets, gradient, gauss_newton)
 
 
-def _second_derivatives(here: _Linearised, first: BoundedStep) -> Tensor:
+def _allowed(parameters: Tensor, step: Tensor) -> Tensor:
+    """The share (row,) of a ``step`` from ``parameters``, both (row, par), that ``_LONGEST_STEP`` allows."""
+    return (parameters.abs().mul_(_LONGEST_SHARE).add_(_LONGEST_STEP) / step.abs()).amin(1).clamp_max_(1)
+
+
+def _second_derivatives(here: _Linearised, first: BoundedStep, share: Tensor) -> Tensor:
     """What the Gauss-Newton matrix lacks (row, par, par): sum_i w_i d2r_i/da2, and the like for bounds and offset.
 
     In the exact Hessian the weight w_i is the residual itself. We take the residual that the ``first`` step, that of
     Gauss-Newton, is expected to leave, as sequential quadratic programming weights constraints by their new
     multipliers. The two agree at the minimum. Away from it, a stretched spring or a violated bound has a huge residual
-    that the step will remove, and its curvature would swamp that of the data.
+    that the step will remove, and its curvature would swamp that of the data. ``share`` (row, 1) is how much of that
+    step is allowed.
     """
-    share = (_LONGEST_STEP / first.step.abs().amax(1, keepdim=True)).clamp_max(1)
     residuals = here.residuals.value + times(here.residuals.slope.mT, share * first.step)
     slack = torch.lerp(here.slack.value, first.slack, share)
     # The offset is not squared, so half its Hessian enters whatever its value.
@@ -160,18 +166,18 @@ def _second_derivatives(here: _Linearised, first: BoundedStep) -> Tensor:
     return go_back([here.residuals, here.slack, *here.offsets], weights)[1]
 
 
-def _propose(here: _Linearised) -> _Proposal:
+def _propose(here: _Linearised, parameters: Tensor) -> _Proposal:
     """A Gauss-Newton step, which gives the weights of the second derivatives, and then the Newton step."""
     gauss_newton = here.gauss_newton
     first = bounded_step(gauss_newton, gauss_newton, here.gradient, here.bounds, here.slack.value < 0)
-    hessian = gauss_newton + _second_derivatives(here, first)
+    hessian = gauss_newton + _second_derivatives(here, first, _allowed(parameters, first.step)[:, None])
     full = bounded_step(hessian, gauss_newton, here.gradient, here.bounds, first.active)
     rise = times(full.root.mT, full.step).square().sum(1)
     stiffness = rise / full.step.square().sum(1).clamp_min(_TINY)
     # The model takes an active bound as a spring that is stretched here too, and any other as slack here too.
     slack = here.slack.value
     promise = (rise + (slack * slack * ((slack < 0).double() - full.active.double())).sum(1)).abs()
-    longest = (_LONGEST_STEP / full.step.abs().amax(1)).clamp_max(1)
+    longest = _allowed(parameters, full.step)
     moves = times(here.residuals.slope.mT, full.step), full.slack - here.slack.value
     return _Proposal(full.step, full.active, full.root, full.settled, promise, stiffness, longest, moves)
 
@@ -267,7 +273,7 @@ def iterate(
     if less than ``enough`` is likely to be left after it. These two and ``damping`` have the shape (row,).
     """
     here = _linearise(objective(Dual.variables(parameters), rows), damping)
-    proposal = _propose(here)
+    proposal = _propose(here, parameters)
     search = _line_search(objective, parameters, rows, here, proposal, precision)
     # A step proves nothing if the damping or a wrong active set has kept it short.
     undamped = damping < _WEAK_DAMPING + _WEAK_DAMPING_SHARE * proposal.stiffness

@@ -11,7 +11,7 @@ from torch import Tensor
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
-from pdfscan.inference.races import Results, Starts, lowest_of_each, race
+from pdfscan.inference.races import Results, lowest_of_each, race
 from pdfscan.inference.rays import Ends, Rays
 
 #: An end depends on the priors if looser ones move it by this share of the interval. If neither end does, the width
@@ -20,6 +20,9 @@ PRIOR_SHIFT = 0.05
 #: A valley is tried inside an end if beyond the end it lies less than this share of the tolerance above the lowest.
 #: Between those two places, the profile itself rises by only 0.4 of the tolerance.
 _COMPETITIVE = 0.2
+#: It must also be able to catch up on the way in. The gap between the two is extrapolated with their slopes, as if it
+#: closed the first number of times as fast, and must then be below the second share of the tolerance.
+_SAFETY, _NEAR = 2.0, 0.01
 #: The final likelihood decides wherever the scout puts a fit within this share of the tolerance of it.
 _CLOSE_CALL = 0.05
 
@@ -39,17 +42,6 @@ def _measure(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, 
         spring = fits.value - loose.final.best[own.variant].total - change.total
         measure[rows] = loose.measure(change, own.variant) + spring
     return measure / level
-
-
-def _other_valleys(scanner: Scanner, ends: Ends, pool: Pool | None) -> list[Starts]:
-    """Each end's rival, and the pool's landmark.
-
-    A valley that the priors tilt may have no floor until they are loosened, and so is no end's rival.
-    """
-    landmarks = () if pool is None else pool.landmark(scanner)
-    starts = [ends.rival, *(point.expand_as(ends.rival) for point in landmarks)]
-    apart = [scanner.loosened.apart(one, ends.parameters) for one in starts]
-    return [(wanted.nonzero()[:, 0], one[wanted]) for wanted, one in zip(apart, starts)]
 
 
 def moved_by_priors(
@@ -72,15 +64,23 @@ def moved_by_priors(
         return moved
     loose, own = scanner.loosened, rays.take(rows)
     pinned, t = own.pinned_through(torch.where(goes_out[:, None], beyond, ends.values)[rows])
-    others = _other_valleys(scanner, ends.take(rows), pool)
-    found = race(loose, observables, pinned, t, ends.parameters[rows], others, _COMPETITIVE)
+    start, rival = ends.parameters[rows], ends.rival[rows]
+    known = loose.apart(rival, start).nonzero()[:, 0]
+    # A valley that the priors tilt may have no floor until they are loosened, and so is no end's rival. The pool's
+    # landmark lies in such a one.
+    found = race(loose, observables, pinned, t, start, [(known, rival[known])], pool, _COMPETITIVE)
     measure = _measure(loose, observables, pinned, t, found)
     moved[rows] = (measure < 1) & goes_out[rows]
 
     # Within one valley the measure falls inwards at least in proportion to t, which mostly settles the second test.
-    fits, (pinned, t_within) = found.fits, own.pinned_through(within[rows])
+    fits = found.fits
+    force = loose.force(observables, pinned.take(found.race), t[found.race], fits.parameters)
+    pinned, t_within = own.pinned_through(within[rows])
     contends = found.distinct & loose.apart(fits.parameters, fits.parameters[found.race])
-    contends &= fits.value - fits.value[found.race] < _COMPETITIVE * loose.tolerance.delta_chi2
+    gap = fits.value - fits.value[found.race]
+    closing = (force - force[found.race]) * (t - t_within)[found.race]
+    contends &= gap < _COMPETITIVE * loose.tolerance.delta_chi2
+    contends &= gap - _SAFETY * closing.clamp_min(0) < _NEAR * loose.tolerance.delta_chi2
     doubtful = ~(measure * t_within < t)
     doubtful[found.race[contends]] = True
     doubtful &= goes_in[rows] & ~moved[rows]

@@ -12,11 +12,14 @@ from torch import Tensor
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import Solution
 from pdfscan.inference.observable_set import ObservableSet
+from pdfscan.inference.pool import Pool
 from pdfscan.inference.rays import Rays
 
 #: A fit has joined a lower one once it is within this ``Scanner.distance`` of it. Of 300 refits that found a lower
 #: valley for ratios of the global fit, none had passed within twice that of the end.
 _JOINED = 0.25
+#: A fit from a landmark has left that valley once it is back at this share of its distance from the best fit.
+_HOME = 0.5
 #: A fit has levelled off once a step promises less than this share of what it still lies above the lowest.
 _HOPELESS = 0.1
 #: A fit within this share of the tolerance above the lowest is too close to call, and is not dropped for its height.
@@ -59,17 +62,22 @@ def race(
     t: Tensor,
     favourites: Tensor,
     others: list[Starts],
+    pool: Pool | None = None,
     lead: Tensor | float = 0.0,
 ) -> Results:
     """One race for each of ``rays``, anchored at ``t`` (race,), between ``favourites`` (race, par) and ``others``.
 
-    A favourite is not given up for its height. ``lead`` is how far, as a share of the tolerance, a further valley may
-    lie above the lowest and still be of interest.
+    With a ``pool``, its landmark starts in every race too. A favourite is not given up for its height. ``lead`` is how
+    far, as a share of the tolerance, a further valley may lie above the lowest and still be of interest.
     """
-    races, starts = map(torch.cat, zip((torch.arange(len(t)), favourites), *others))
+    every = torch.arange(len(t))
+    landmarks = [(every, point.expand_as(favourites)) for point in (pool.landmark(scanner) if pool else ())]
+    races, starts = map(torch.cat, zip((every, favourites), *others, *landmarks))
     is_other = torch.arange(len(races)) >= len(t)
-    margin = (_CLOSE + lead) * scanner.tolerance.delta_chi2
-    merged = torch.zeros_like(is_other)
+    level = scanner.tolerance.delta_chi2
+    merged, origins = torch.zeros_like(is_other), scanner.origins[rays.variant[races]]
+    home = _HOME * scanner.distance(starts, origins)
+    home[: len(races) - len(landmarks) * len(t)] = 0
 
     def give_up(parameters: Tensor, value: Tensor, promise: Tensor) -> Tensor:
         # Each fit is compared with the lowest of its race and with the next lower one, of those that have not merged.
@@ -77,8 +85,10 @@ def race(
         lowest, ahead = order[first][races], torch.empty_like(order)
         ahead[order] = order.roll(1).where(~first, order)
         near = scanner.distance(parameters, parameters[torch.stack([lowest, ahead])]).amin(0) < _JOINED
+        above = value - value[lowest]
+        near |= (scanner.distance(parameters, origins) < home) & (above > _CLOSE * level)
         merged.logical_or_(is_other & near & (lowest != torch.arange(len(races))))
-        return merged | (is_other & (promise < _HOPELESS * (value - value[lowest] - margin)))
+        return merged | (is_other & (promise < _HOPELESS * (above - (_CLOSE + lead) * level)))
 
     found = scanner.pull(
         scanner.scout, observables, rays.take(races), t[races], starts, False, _ITERATIONS, give_up

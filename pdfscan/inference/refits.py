@@ -25,6 +25,8 @@ _RIVAL = 0.15
 #: The final likelihood judges the lowest other valley if the scout puts it within this share of the tolerance of
 #: the end. A surrogate is a scout only if it is right to a fraction of that.
 _WORTH_JUDGING = 0.05
+#: A start lies deep in a wall if that adds so many times the tolerance to chi2.
+_DEEP = 1e3
 
 
 def _starts(
@@ -37,9 +39,11 @@ def _starts(
     # Most mirror images have moved X the other way. They are then mere random starts, and the pool has better ones.
     u = rays.coordinates(Dual(scanner.values(observables, mirrored, rays.which))).value
     alike = (u * rays.direction).sum(1) > 0
+    # So they are if they lie deep in the wall of a bound.
+    walls = scanner.change(scanner.scout, mirrored, rays.variant).bounds
+    alike &= walls < _DEEP * scanner.tolerance.delta_chi2
     groups = [(every_end[alike], mirrored[alike])]
     groups += [choose(scanner, observables, rays, ends) for choose in (pool.minimum_starts, pool.far_starts)]
-    groups += [(every_end, point.expand_as(ends.parameters)) for point in pool.landmark(scanner)]
     return groups
 
 
@@ -65,7 +69,7 @@ def find_lower_valleys(
     level, lower = scanner.tolerance.delta_chi2, torch.zeros_like(ends.jump)
     known = scanner.apart(ends.rival, ends.parameters).nonzero()[:, 0]
     starts = [(known, ends.rival[known]), *_starts(scanner, observables, rays, ends, pool)]
-    found = race(scanner, observables, rays, ends.t, ends.parameters, starts)
+    found = race(scanner, observables, rays, ends.t, ends.parameters, starts, pool)
     rows, parameters = found.race, found.fits.parameters
     new = found.distinct & scanner.apart(parameters, ends.parameters[rows])
     # The two sides of a jump are equally low by construction. Only a third valley can change such an end.

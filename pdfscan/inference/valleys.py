@@ -59,15 +59,13 @@ def _fit_both(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fit two valleys for each of ``rows`` at ``t``, from ``starts`` (valley, row, par).
 
-    Returns the fits, their chi2 (valley, row) with the spring, and its derivative in t. The fit is at a minimum in
-    the parameters, so only the spring k^2 (u - t)^2 contributes to that derivative, with 2 k^2 (t - u).
+    Returns the fits, their chi2 (valley, row) with the spring, and its derivative in t.
     """
     both, anchors = rays.take(rows.repeat(2)), t.repeat(2)
     found = scanner.pull(scanner.scout, observables, both, anchors, starts.flatten(0, 1))
     if level is not scanner.scout:
         scanner.confirm(observables, both, anchors, starts.flatten(0, 1), found)
-    u = both.coordinates(Dual(scanner.values(observables, found.parameters, both.which))).value
-    slopes = 2 * both.stiffness**2 * (anchors - (u * both.direction).sum(1))
+    slopes = scanner.force(observables, both, anchors, found.parameters)
     return found.parameters.unflatten(0, (2, -1)), found.value.view(2, -1), slopes.view(2, -1)
 
 
