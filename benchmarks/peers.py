@@ -37,6 +37,7 @@ from pdfscan.tensors import eye, indices, tensor
 from pdfscan.theory.expressions import Formula
 from pdfscan.theory.processes.grid import Grid
 from pdfscan.workflow.machine import Machine
+from pdfscan.workflow.sharing import in_processes
 
 #: The observables that are scanned, and how many of them iminuit gets, which is much slower.
 OBSERVABLES, FOR_MINUIT = 6, 2
@@ -219,8 +220,8 @@ def ratio_map(analyses: Analyses) -> None:
     settings, began = RatioMap(), time.perf_counter()
     values = PdfValues(settings.flavours, settings.x, analyses.config.theory.q0)
     batches = surveys.ratio_batches(values)
-    for pairs in batches:
-        surveys.scan_ratios(analyses.surface, values, pairs, analyses.tolerance())
+    scan = partial(surveys.scan_ratios, analyses.surface, values, tolerance=analyses.tolerance())
+    in_processes(lambda unit: scan(batches[unit]), range(len(batches)), "ratios")
     row(f"the map of {2 * sum(map(len, batches))} ratios", "", time.perf_counter() - began, "")
 
 

@@ -5,16 +5,16 @@ changes no stage's state. They are drawn after the version is safe on disk, so a
 """
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pdfscan.artifacts import FIGURE_ENDINGS, Artifact, Run
+from pdfscan.errors import StageError
 from pdfscan.report import figures as listed
 from pdfscan.report.drawings import Drawings
 from pdfscan.report.stamp import marking_pseudodata
 from pdfscan.workflow.pipeline import Pipeline
-from pdfscan.workflow.processes import attempt_all
+from pdfscan.workflow.sharing import in_forks
 from pdfscan.workflow.stage import STAGES
 
 #: At most so many processes draw at once, which bounds the memory.
@@ -46,22 +46,23 @@ def _draw(run: Run, stored: Artifact, wanted: Drawings, again: bool, processes: 
     """A figure is written beside the version and then moved into it, so nobody ever sees half of one."""
     from pdfscan.report.style import save
 
-    def draw(name: str) -> None:
-        # Another job may have drawn it while this one waited for its turn.
-        if again or not _is_drawn(stored.folder, name):
-            (own := scratch / name).mkdir(exist_ok=True)
-            save(wanted[name](), own / name)
-            _move_in(own, stored)
+    names = list(wanted)
 
-    faults = []
+    def draw(unit: int) -> str | None:
+        name = names[unit]
+        try:
+            # Another job may have drawn it while this one waited for its turn.
+            if again or not _is_drawn(stored.folder, name):
+                (own := scratch / name).mkdir(exist_ok=True)
+                save(wanted[name](), own / name)
+                _move_in(own, stored)
+        except Exception as error:
+            return _fault(stored.folder / f"{name}.png", error)
+        return None
+
     with run.drawing(stored) as scratch, marking_pseudodata(_uses_pseudodata(run, stored)):
-        finished = attempt_all([partial(draw, name) for name in wanted], min(processes, _MOST_PROCESSES))
-        for name in [name for name, done in zip(wanted, finished) if not done]:
-            try:
-                draw(name)
-            except Exception as error:
-                faults.append(_fault(stored.folder / f"{name}.png", error))
-    return faults
+        faults = in_forks(draw, range(len(names)), "figures", min(processes, _MOST_PROCESSES))
+    return [fault for fault in faults if fault]
 
 
 def _fault(what: object, error: Exception) -> str:
@@ -73,7 +74,7 @@ def _draw_missing(run: Run, stored: Artifact, figures: Drawings, again: bool, pr
     wanted = {name: one for name, one in figures.items() if again or not _is_drawn(stored.folder, name)}
     try:
         return _draw(run, stored, wanted, again, processes) if wanted else []
-    except OSError as error:  # Such as a folder that may only be read.
+    except (OSError, StageError) as error:  # A folder that may only be read, or a killed process.
         return [_fault(f"the figures of {stored.folder}", error)]
 
 

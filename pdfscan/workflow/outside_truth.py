@@ -29,6 +29,7 @@ from pdfscan.tensors import tensor
 from pdfscan.textfiles import read_text
 from pdfscan.workflow.pipeline import Job
 from pdfscan.workflow.shards import Work
+from pdfscan.workflow.sharing import in_threads
 
 #: The title of a column with values, and the ways in which programs write that they have no value.
 _COLUMN = re.compile(r"(?i)(chi2|pred|obs|points)(?:\s*:\s*(.+))?")
@@ -170,7 +171,7 @@ def _run_commands(job: Job, model: FitModel, drawn: TrainingPoints) -> list[Reco
                     f"the command's result for replica {replicas[row]} is not JSON in the layout of 'pdfscan predict'"
                 ) from None
 
-    return job.work.results("commands", len(replicas), one, workers=job.machine.cpus)
+    return job.work.results("commands", len(replicas), one, share=in_threads(job.machine.cpus))
 
 
 def gather(job: Job, model: FitModel, drawn: TrainingPoints) -> OutsideValues:

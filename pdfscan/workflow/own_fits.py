@@ -24,6 +24,7 @@ from pdfscan.pdfsets.lhapdf_read import read_set
 from pdfscan.pdfsets.pdfset import PdfSet
 from pdfscan.storage import Arrays, load_arrays
 from pdfscan.workflow.pipeline import Job
+from pdfscan.workflow.sharing import in_processes
 from pdfscan.workflow.stored_fit import load_minimum
 
 #: So many refits of one form are fitted in one batch, which is a unit of work.
@@ -69,7 +70,7 @@ class OwnFits:
         """Explore every candidate, each as a unit, and weight their fits."""
         config, forms = self._job.config, self._forms
         last = config.meta_combine.nuclear is None
-        units = self._job.work.units("forms", len(forms.names), forms.explore, last=last)
+        units = self._job.work.units("forms", len(forms.names), forms.explore, last, in_processes)
         restored = [forms.restored(index, load_arrays(path)) for index, path in enumerate(units)]
         explored = [one for _, one in restored if one]
         ensemble = build_ensemble(config, explored, self._data.points)

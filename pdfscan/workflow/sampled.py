@@ -25,6 +25,7 @@ from pdfscan.report.tables_out import write_csv
 from pdfscan.results import Table
 from pdfscan.storage import Arrays, load_arrays, slug
 from pdfscan.workflow.pipeline import Job
+from pdfscan.workflow.sharing import in_processes
 from pdfscan.workflow.stored_fit import load_surface
 
 #: So many experiments share a likelihood, whose preparation then takes a small part of their time.
@@ -53,7 +54,9 @@ def experiments_in_units(
 ) -> Arrays:
     """The arrays of ``count`` experiments. ``compute`` gets the seed of a unit, and its number of experiments."""
     sizes = np.diff([*range(0, count, _EXPERIMENTS_PER_UNIT), count]).tolist()
-    paths = job.work.units(stage, len(sizes), lambda unit: compute(seed_of(job, stage, unit), sizes[unit]))
+    paths = job.work.units(
+        stage, len(sizes), lambda unit: compute(seed_of(job, stage, unit), sizes[unit]), share=in_processes
+    )
     units = [load_arrays(path) for path in paths]
     return {key: np.concatenate([one[key] for one in units]) for key in units[0]}
 

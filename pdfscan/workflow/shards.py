@@ -9,15 +9,14 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pdfscan.progress import progress
 from pdfscan.storage import Arrays, Digest, first_changed, intact_arrays, load_arrays, save_arrays, save_json
+from pdfscan.workflow.sharing import Share, in_turn
 
 
 class ShardFinished(Exception):
@@ -36,34 +35,29 @@ class Work:
     shard: tuple[int, int] | None = None
 
     def units(
-        self, group: str, count: int, compute: Callable[[int], Arrays], last: bool = True, workers: int = 1
+        self,
+        group: str,
+        count: int,
+        compute: Callable[[int], Arrays],
+        last: bool = True,
+        share: Share = in_turn,
     ) -> list[Path]:
         """The files of ``count`` units, after calling ``compute`` for those that are missing or damaged.
 
         A stage may have several groups of units, of which each needs all of the one before. A shard stops after
-        the ``last`` group, or earlier if other shards have not yet finished the group. ``workers`` is the number
-        of threads, which helps only where units wait for another program.
+        the ``last`` group, or earlier if other shards have not yet finished the group. ``share`` spreads the
+        units over this machine's CPUs.
         """
         paths = [self.folder / f"{group}-{unit:06d}.npz" for unit in range(count)]
         index, shards = self.shard or (0, 1)
         own = range(index, count, shards)
 
         def finish(unit: int) -> None:
-            if intact_arrays(paths[unit]) is None:
-                arrays = compute(unit)
-                self.fingerprint.require_unedited()
-                save_arrays(paths[unit], arrays)
+            arrays = compute(unit)
+            self.fingerprint.require_unedited()
+            save_arrays(paths[unit], arrays)
 
-        if workers == 1:
-            for unit in progress(own, group):
-                finish(unit)
-        else:
-            with ThreadPoolExecutor(workers) as pool:
-                try:
-                    for future in progress([pool.submit(finish, unit) for unit in own], group):
-                        future.result()
-                finally:
-                    pool.shutdown(cancel_futures=True)
+        share(finish, [unit for unit in own if intact_arrays(paths[unit]) is None], group)
         if self.shard and last:
             self.finish_shard([paths[unit].name for unit in own])
         if self.shard and any(intact_arrays(path) is None for path in paths):
@@ -77,7 +71,7 @@ class Work:
             raise ShardFinished
 
     def results(
-        self, group: str, count: int, compute: Callable[[int], Any], last: bool = True, workers: int = 1
+        self, group: str, count: int, compute: Callable[[int], Any], last: bool = True, share: Share = in_turn
     ) -> list[Any]:
         """As ``units``, for results that are JSON values. It returns the values themselves."""
 
@@ -86,7 +80,7 @@ class Work:
 
         return [
             json.loads(load_arrays(path)["json"].item())
-            for path in self.units(group, count, packed, last, workers)
+            for path in self.units(group, count, packed, last, share)
         ]
 
     def record_sources(self, hashes: Mapping[str, str]) -> None:

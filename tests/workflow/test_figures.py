@@ -1,17 +1,12 @@
 """Figures are drawn from stored results, and are no part of a version."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import time
-from functools import partial
 
 import pytest
 from support import SMALL, TESTS, cli, states, summary
-
-from pdfscan.workflow.processes import attempt_all
 
 #: Runs a command, and prints which of the slow libraries it imported.
 PROBE = """
@@ -79,25 +74,6 @@ def test_several_processes_draw_the_same_figures_as_one(run_copy):
         imports("report", SMALL, "--run-dir", run_copy, "--redraw", "--threads", threads)
         drawn.append(figures(run_copy))
     assert drawn[0] == drawn[1]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="processes are copied only on Linux")
-def test_tasks_are_tried_once_and_those_that_fail_or_whose_process_dies_are_left(tmp_path):
-    first = os.getpid()
-
-    def meet(own, other):
-        """Both tasks run at once, and that in the copy dies."""
-        (tmp_path / own).touch(exist_ok=False)
-        for _ in range(3000):
-            if not (tmp_path / other).exists():
-                time.sleep(0.01)
-        if os.getpid() != first:
-            os._exit(1)
-
-    tasks = [partial(meet, "a", "b"), partial(meet, "b", "a"), lambda: 1 / 0, (tmp_path / "c").mkdir]
-    assert attempt_all(tasks, 1) == [False] * 4 and not list(tmp_path.iterdir())
-    finished = attempt_all(tasks, 2)
-    assert sorted(finished[:2]) == finished[2:] == [False, True]
 
 
 def test_figures_that_release_0_1_0_listed_are_no_damage(tmp_path):

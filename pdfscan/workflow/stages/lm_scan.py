@@ -18,6 +18,7 @@ from pdfscan.report.tables_out import write_csv
 from pdfscan.storage import save_json, slug
 from pdfscan.tensors import tensor
 from pdfscan.workflow.pipeline import Job
+from pdfscan.workflow.sharing import in_processes
 from pdfscan.workflow.stored_fit import load_surface
 
 #: The findings that get a JSON file of their own. Scans are in the summary.
@@ -65,7 +66,7 @@ def run(job: Job) -> ScanSummary:
         start = time.perf_counter()
         return tasks[unit].run(), time.perf_counter() - start
 
-    units = job.work.results("scans", len(tasks), timed)
+    units = job.work.results("scans", len(tasks), timed, share=in_processes)
     for task, (_, own) in zip(tasks, units):
         seconds[task.kind] += own
     found = analyses.completed(Findings.joined([Findings.from_json(stored) for stored, _ in units]))
