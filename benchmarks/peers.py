@@ -10,6 +10,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import pdfscan  # before PyTorch, or pdfscan would use a single thread
+
+# isort: split
 import numpy as np
 import pineappl
 import torch
@@ -18,7 +21,6 @@ from iminuit import Minuit
 from random_observables import random_formulas
 from scipy.optimize import least_squares
 
-import pdfscan
 from pdfscan.analysis import scans, surveys
 from pdfscan.analysis.curves import PdfValues
 from pdfscan.analysis.results.scans import Scan
@@ -132,7 +134,10 @@ def timed_scans(
 def against_minimisers(
     analyses: Analyses, formulas: dict[str, Formula], ours: list[tuple[float, Scan]]
 ) -> None:
-    """The peers only trace the profile: they find no end, look for no other valley, and do not test the priors."""
+    """The peers only trace the profile: they find no end, look for no other valley, and do not test the priors.
+
+    Each is run on one thread and on all, and the quicker counts.
+    """
     plain, problems = (
         [Problem(analyses.surface, formula, analyses.tolerance(), tuned) for formula in formulas.values()]
         for tuned in (False, True)
@@ -144,7 +149,11 @@ def against_minimisers(
         "iminuit, tuned": (problems[:FOR_MINUIT], Problem.by_minuit),
     }
     for name, (given, minimise) in peers.items():
-        traced = [one.trace(scan, partial(minimise, one)) for one, (_, scan) in zip(given, ours)]
+        tries = []
+        for threads in (1, None):
+            with Machine(threads=threads).active():
+                tries.append([one.trace(scan, partial(minimise, one)) for one, (_, scan) in zip(given, ours)])
+        traced = min(tries, key=lambda found: sum(seconds for seconds, _ in found))
         theirs, own = (np.array([seconds for seconds, _ in one[: len(traced)]]) for one in (traced, ours))
         row(
             f"a {POINTS}-point scan, mean of {len(own)}: {name}, pdfscan",

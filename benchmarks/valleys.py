@@ -11,12 +11,14 @@ import sys
 import time
 from dataclasses import replace
 
+import pdfscan  # before PyTorch, or pdfscan would use a single thread
+
+# isort: split
 import numpy as np
 import torch
 from random_observables import random_formulas
 from torch import Tensor
 
-import pdfscan
 from pdfscan.analysis.ends import both_ends
 from pdfscan.analysis.surface import Surface
 from pdfscan.inference.intervals import find_ends

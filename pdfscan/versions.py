@@ -6,7 +6,7 @@ from importlib.metadata import version
 #: Part of every cache key and of every stage's identity. Raise it whenever the same settings give other
 #: numbers: after a change to a table, a reader, the likelihood, a search or a default.
 #: tests/workflow/test_theory_version.py fails if that is forgotten. Release 0.1.0 had 2, and did not record it.
-THEORY_VERSION = 5
+THEORY_VERSION = 6
 
 
 @cache

@@ -29,7 +29,7 @@ from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.rays import FAILED, OK, Ends
 from pdfscan.likelihood.tolerance import Tolerance
-from pdfscan.tensors import array, indices, tensor
+from pdfscan.tensors import array, indices, tensor, threads_for
 from pdfscan.theory.expressions import Formula, leaves
 from pdfscan.theory.observables import Function, Observables
 
@@ -108,13 +108,14 @@ def scan(surface: Surface, quantities: Sequence[Quantity], points: int, toleranc
     All quantities are scanned in one batch, which is much quicker than one after the other.
     """
     scanner, observables = surface.scanner(tolerance), scannable(surface, quantities)
-    rays, side = scanner.both_sides(observables), points // 2
-    ends = find_ends(scanner, observables, rays, surface.pool)
+    hessian, side = surface.hessian_intervals(observables, tolerance).T, points // 2
     fractions = tensor(np.arange(1, side + 1) / max(side - _BEYOND_THE_END, 1))
-    profile = profiles.profile(scanner, observables, rays, ends, surface.pool, fractions)
-    hessian = surface.hessian_intervals(observables, tolerance).T
     checked = [_is_checked(surface, one) for one in quantities for _side in range(2)]
-    described = endpoints(surface, judged := judge(surface, scanner, observables, rays, ends), checked)
+    with threads_for(len(checked)):
+        rays = scanner.both_sides(observables)
+        ends = find_ends(scanner, observables, rays, surface.pool)
+        profile = profiles.profile(scanner, observables, rays, ends, surface.pool, fractions)
+        described = endpoints(surface, judged := judge(surface, scanner, observables, rays, ends), checked)
     scans = {}
     for k, quantity in enumerate(quantities):
         central, rows = float(hessian[k, 0]), indices(range(2 * side * k, 2 * side * (k + 1)))
