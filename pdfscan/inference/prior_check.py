@@ -2,17 +2,20 @@
 
 An end that the priors set says more about the form than about the data, so it is flagged. The test is whether the
 end would move if all priors were wider. A second scan would tell, but we need only a yes or no. One constrained fit
-a little beyond the end, and in doubt one a little inside it, give that at a fraction of the cost.
+a little beyond the end, and in doubt one a little inside it, give that at a fraction of the cost. Only
+where the first of these changes valleys is the end scanned again.
 """
 
 import torch
 from torch import Tensor
 
+from pdfscan.inference.following import cross
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.observable_set import ObservableSet
 from pdfscan.inference.pool import Pool
 from pdfscan.inference.races import Results, lowest_of_each, race
 from pdfscan.inference.rays import Ends, Rays
+from pdfscan.inference.valleys import follow_lowest_valleys
 
 #: An end depends on the priors if looser ones move it by this share of the interval. If neither end does, the width
 #: of the interval changes by less than 10%.
@@ -44,6 +47,26 @@ def _measure(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, 
     return measure / level
 
 
+def _stays(
+    loose: Scanner,
+    observables: ObservableSet,
+    rays: Rays,
+    ends: Ends,
+    rivals: Tensor,
+    widths: Tensor,
+    pool: Pool | None,
+) -> Tensor:
+    """Whether (row,) ends stay where they are with looser priors, although those allow the ``rivals`` beyond them.
+
+    An end is the first crossing of the tolerance. Its own valley may still cross it before that of the rival
+    (row, par) has become the lowest, which only a scan can tell.
+    """
+    looser = cross(loose, observables, rays, (ends.t, ends.parameters))[0]
+    looser.rival[:] = rivals
+    follow_lowest_valleys(loose, observables, rays, looser, pool, torch.arange(len(rivals)))
+    return looser.has_value & ((looser.values - ends.values).norm(dim=1) < PRIOR_SHIFT * widths.norm(dim=1))
+
+
 def moved_by_priors(
     scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, widths: Tensor, pool: Pool | None
 ) -> Tensor:
@@ -70,10 +93,20 @@ def moved_by_priors(
     # landmark lies in such a one.
     found = race(loose, observables, pinned, t, start, [(known, rival[known])], pool, _COMPETITIVE)
     measure = _measure(loose, observables, pinned, t, found)
-    moved[rows] = (measure < 1) & goes_out[rows]
+    moved[rows], fits = (measure < 1) & goes_out[rows], found.fits
+    favourites, winners = (
+        fits.parameters[: len(rows)],
+        fits.parameters[lowest_of_each(found.race, fits.value)],
+    )
+    if (leapt := moved[rows] & loose.apart(winners, favourites)).any():
+        in_own_valley = loose.measure(loose.change(loose.scout, favourites, own.variant), own.variant)
+        leapt &= ~(in_own_valley < loose.tolerance.delta_chi2)
+    if len(at := rows[leapt]):
+        moved[at] = ~_stays(
+            loose, observables, rays.take(at), ends.take(at), winners[leapt], widths[at], pool
+        )
 
     # Within one valley the measure falls inwards at least in proportion to t, which mostly settles the second test.
-    fits = found.fits
     force = loose.force(observables, pinned.take(found.race), t[found.race], fits.parameters)
     pinned, t_within = own.pinned_through(within[rows])
     contends = found.distinct & loose.apart(fits.parameters, fits.parameters[found.race])

@@ -185,3 +185,28 @@ def test_an_end_is_flagged_if_looser_priors_open_another_valley():
     assert ((refitted.values - ends.values) / widths > 0.05)[:, 0].tolist() == [False, True]
     assert moved_by_priors(scanner, observables, rays, ends, widths, pool).tolist() == [False, True]
     assert not moved_by_priors(scanner, observables, rays, ends, widths, None).any()
+
+
+class ShiftedValley(TwoValleys):
+    """The set of ten points has its minimum at a = 0 in the valley at b = 0, and at a = 0.5 in that at b = 1."""
+
+    def terms(self, state, _variant):
+        a, b, c = (state.parameters[k : k + 1] for k in range(3))
+        return [concatenate([a * 0.0, b * (b - 1.0) * 40.0, c, (a - b * 0.5) * 4.0])], None
+
+
+@pytest.mark.parametrize(("height", "moved"), [(5.5, True), (6.5, False)])
+def test_a_valley_that_opens_only_beyond_an_end_does_not_move_it(height, moved):
+    """With looser priors, the second valley lies ``height`` higher, and is the lower from a = (4 + height) / 16.
+
+    That is 0.594 or 0.656. Both lie before a = 0.69, where the test looks, but only the first before the end.
+    """
+    likelihood, observables = toy(None, lambda p: p[0:1])
+    far = tensor([[0.3 * k, 1, 0] for k in range(5)])
+    pool = Pool(far, zeros(5) + 300, far[:0], zeros(0))
+    parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, (9 * height) ** -0.5)})
+    own = replace(likelihood, data=ShiftedValley(0), form=replace(likelihood.form, parameters=parameters))
+    scanner = Scanner(own, zeros(1, 3), TIER2)
+    rays, ends = intervals(scanner, observables, pool)
+    assert 0.6 < ends.values[1] < 0.65
+    assert moved_by_priors(scanner, observables, rays, ends, 2 * ends.values, pool).tolist() == [False, moved]
