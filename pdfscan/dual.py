@@ -327,7 +327,7 @@ def quadratic(y: Dual, core: Tensor) -> Dual:
     rows, (inputs, size, _), precise = len(y.value), core.shape, y.value.dtype
     at = y.value.to(core.dtype)
     # Half the derivatives in y, (row, i, n).
-    by_input = (at @ core.view(inputs, -1)).view(rows, size, inputs).mT
+    by_input = (at @ core.view(inputs, size * inputs)).view(rows, size, inputs).mT
     value = torch.bmm(at.unsqueeze(1), by_input).squeeze(1).to(precise)
     if y.tangent is None:
         return Dual(value)

@@ -28,6 +28,8 @@ _COMPETITIVE = 0.2
 _SAFETY, _NEAR = 2.0, 0.01
 #: The final likelihood decides wherever the scout puts a fit within this share of the tolerance of it.
 _CLOSE_CALL = 0.05
+#: A fit beyond an end that exceeds the tolerance this many times is no start for the fit inside it. The end itself is.
+_ASTRAY = 2.0
 
 
 def _measure(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, found: Results) -> Tensor:
@@ -121,6 +123,7 @@ def moved_by_priors(
         contends &= doubtful[found.race]
         others = [(torch.searchsorted(again, found.race[contends]), fits.parameters[contends])]
         pinned, t = pinned.take(again), t_within[again]
-        found = race(loose, observables, pinned, t, fits.parameters[again], others)
+        start = torch.where((measure < _ASTRAY)[:, None], favourites, start)[again]
+        found = race(loose, observables, pinned, t, start, others)
         moved[rows[again]] = ~(_measure(loose, observables, pinned, t, found) < 1)
     return moved
