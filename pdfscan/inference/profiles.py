@@ -19,7 +19,8 @@ from pdfscan.inference.pool import Pool
 from pdfscan.inference.races import Results, lowest_of_each, race
 from pdfscan.inference.rays import AT_LIMIT, FAILED, OK, PINNED, Ends, Rays
 from pdfscan.inference.refits import LOWER
-from pdfscan.inference.valleys import follow_lowest_valleys
+from pdfscan.inference.valleys import follow_lowest_valleys, stop_at_switches
+from pdfscan.likelihood.chi2 import Chi2
 
 #: A side may have changed valleys between two points whose parameters differ this many times more than its median.
 _LEAP = 3.0
@@ -122,13 +123,30 @@ def _points(scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends
     return points
 
 
+def _after_peaks(scanner: Scanner, rays: Rays, points: Ends, measure: Tensor, fractions: Tensor) -> Tensor:
+    """Those ``points`` (k,) just before which the measure may have passed the tolerance and fallen again.
+
+    That takes a penalty that rises steeply in one valley, and is gone in the next. So the penalty must have fallen
+    since the last point, and each set's chi2, continued straight on from the last two, must exceed the tolerance.
+    """
+    count, level = len(fractions), scanner.tolerance.delta_chi2
+    rows = torch.arange(len(measure)).view(-1, count)[:, 2:].flatten()
+    place, columns, from_sets = rows % count, points.change.columns, measure - points.change.total
+    onwards = (fractions[place] - fractions[place - 2]) / (fractions[place - 1] - fractions[place - 2])
+    expected = Chi2(torch.lerp(columns[rows - 2], columns[rows - 1], onwards[:, None]))
+    peaked = (scanner.measure(expected, rays.variant[rows // count]) > level) & (fractions[place - 1] < 1)
+    peaked &= (from_sets[rows] < from_sets[rows - 1]) & (measure[rows - 1] < level)
+    return rows[peaked & (points.status[rows] == OK) & (points.status[rows - 1] == OK)]
+
+
 def profile(
     scanner: Scanner, observables: ObservableSet, rays: Rays, ends: Ends, pool: Pool | None, fractions: Tensor
 ) -> Ends:
     """The profile at ``fractions`` of the way to each end: rows run over (end, fraction).
 
     P can rise above the tolerance and fall again, and the root finder may have stepped over that. If a point shows
-    such an earlier crossing, the end is found anew from there, and replaced in ``ends``.
+    such an earlier crossing, or two points hint at one between them, the end is found anew from there, and replaced
+    in ``ends``.
     """
     points = _points(scanner, observables, rays, ends, fractions)
     measure = scanner.measure(points.change, rays.variant.repeat_interleave(len(fractions)))
@@ -138,4 +156,9 @@ def profile(
         first = points.take(again * len(fractions) + early[again].byte().argmax(1))
         ends.put(again, cross(scanner, observables, rays.take(again), (first.t, first.parameters))[0])
         follow_lowest_valleys(scanner, observables, rays, ends, pool, again)
+    if scanner.tolerance.kind != "fixed" and len(
+        rows := _after_peaks(scanner, rays, points, measure, fractions)
+    ):
+        passed = replace(points.take(rows), parameters=points.parameters[rows - 1])
+        stop_at_switches(scanner, observables, rays, ends, pool, rows // len(fractions), passed)
     return points

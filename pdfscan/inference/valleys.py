@@ -207,6 +207,24 @@ def stop_at_earlier_crossings(
     passed = replace(
         scanner.describe(observables, own, t[lower], direct.parameters[lower]), rival=other.parameters[lower]
     )
+    stop_at_switches(scanner, observables, rays, ends, pool, rows, passed)
+
+
+def stop_at_switches(
+    scanner: Scanner,
+    observables: ObservableSet,
+    rays: Rays,
+    ends: Ends,
+    pool: Pool | None,
+    rows: Tensor,
+    passed: Ends,
+) -> None:
+    """Replace in place ``ends`` and ``rays`` whose profile meets the tolerance at an earlier change of valleys.
+
+    For each of ``rows``, which may repeat, ``passed`` is a place just after such a change. Its parameters lie in the
+    inner valley, and its rival in the outer one.
+    """
+    own = rays.take(rows)
     pinned, found, changed = _change_valleys(scanner, observables, own, passed)
     earlier = changed & found.has_value & (found.t < _EARLIER * own.pinned_through(ends.values[rows])[1])
     # The path may have stayed in the narrow valley after that had ceased to be the lowest.

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -74,8 +75,10 @@ def _start(work: Callable[[int], object], lifeline: Connection, held: Connection
     Thread(target=watch, daemon=True).start()
 
 
-def _do(unit: int) -> Any:
-    return _work(unit)
+def _do(unit: int) -> tuple[Any, list[tuple[str, type[Warning], str, int]]]:
+    """The result of a unit, and its warnings. The command gives those anew, so that a caller can catch them."""
+    with warnings.catch_warnings(record=True) as caught:
+        return _work(unit), [(str(one.message), one.category, one.filename, one.lineno) for one in caught]
 
 
 def in_forks(work: Callable[[int], Result], units: Sequence[int], label: str, most: int) -> list[Result]:
@@ -90,7 +93,13 @@ def in_forks(work: Callable[[int], Result], units: Sequence[int], label: str, mo
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (work, lifeline, held))
     try:
         with lifeline, _submitted(pool, _do, units) as futures, held:
-            return [future.result() for future in progress(futures, label)]
+            results, given = [], dict[Any, Any]()
+            for future in progress(futures, label):
+                result, caught = future.result()
+                results.append(result)
+                for warning in caught:
+                    warnings.warn_explicit(*warning, registry=given)
+            return results
     except BrokenExecutor:
         raise StageError(
             f"one of the {count} processes for the {label} was killed, perhaps for lack of memory; "

@@ -8,6 +8,7 @@ import torch
 from toy_likelihoods import independent_sets, intervals, toy
 
 from pdfscan.dual import concatenate
+from pdfscan.inference.following import cross
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner
 from pdfscan.inference.minimise import fit
@@ -210,3 +211,20 @@ def test_a_valley_that_opens_only_beyond_an_end_does_not_move_it(height, moved):
     rays, ends = intervals(scanner, observables, pool)
     assert 0.6 < ends.values[1] < 0.65
     assert moved_by_priors(scanner, observables, rays, ends, 2 * ends.values, pool).tolist() == [False, moved]
+
+
+def test_a_peak_of_the_penalty_between_two_points_of_a_profile_ends_it():
+    """The penalty ends the first valley at a = 0.628. From a = 0.656 on the second is lower, and has none until 1.1."""
+    likelihood, observables = toy(None, lambda p: p[0:1])
+    parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, 6.5**-0.5)})
+    own = replace(likelihood, data=ShiftedValley(0), form=replace(likelihood.form, parameters=parameters))
+    scanner, upper = Scanner(own, zeros(1, 3), TIER2), indices([1])
+    rays, first = (one.take(upper) for one in intervals(scanner, observables))
+    rays, t = rays.pinned_through(tensor([[0.9]]))
+    # This is what a scan finds if one of its moves steps over the peak.
+    ends = cross(scanner, observables, rays, (t, tensor([[0.9, 1, 0]])))[0]
+    ends.rival[:] = first.parameters
+    assert ends.values > 1.1
+    points = profile(scanner, observables, rays, ends, None, tensor([0.2, 0.35, 0.5, 0.65, 0.8]))
+    assert (points.change.total + points.penalty < 100).all()
+    assert float(ends.values) == pytest.approx(float(first.values), abs=1e-3)

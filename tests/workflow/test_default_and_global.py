@@ -248,3 +248,21 @@ def test_a_closure_test_recovers_its_parameters(tmp_path):
     assert "PSEUDO-DATA" in output and summary(tmp_path / "noisy", "sample")["best_fit"][
         "chi2"
     ] == pytest.approx(3475 - 20, abs=3 * 83)
+
+
+def test_hessian_errors_do_not_hang_on_the_step_or_the_surrogate(default_run):
+    """The strange quark of ``default`` lies in a curved valley, along which chi2 is far from a parabola."""
+
+    def errors(**settings):
+        scan = pdfscan.load("default", default_run, settings).scan("strange", points=3)
+        return [scan.hessian.upper - scan.central, scan.central - scan.hessian.lower]
+
+    assert errors(lm_scan={"likelihood": "exact"}) == pytest.approx(usual := errors(), rel=2e-3)
+    assert errors(hessian={"step": 10.1}) == pytest.approx(usual, rel=0.02)
+
+
+def test_an_end_before_a_steep_wall_is_not_blamed_on_the_priors(default_run):
+    looser = pdfscan.fit("default", {"parametrisation.priors.width": 9})
+    usual, loose = (fit.scan("s", x=1e-5, q=2) for fit in (pdfscan.load("default", default_run), looser))
+    assert abs(loose.lower.value - usual.lower.value) < 0.01 * (usual.upper.value - usual.lower.value)
+    assert not usual.lower.prior_dominated

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import pytest
 import torch
@@ -46,6 +47,12 @@ def test_an_error_arrives_as_itself_and_ends_the_other_units(two_cpus):
 
     with pytest.raises(InputError, match=r"^observables\.a: is wrong$"):
         in_processes(work, range(5), "units")
+
+
+def test_warnings_reach_the_caller(two_cpus):
+    with pytest.warns(RuntimeWarning) as caught:
+        in_processes(lambda unit: warnings.warn(f"unit {unit}", RuntimeWarning, 1), range(2), "units")
+    assert [str(one.message) for one in caught] == ["unit 0", "unit 1"]
 
 
 def test_a_killed_process_is_reported(two_cpus):
