@@ -214,7 +214,9 @@ class Scanner:
 
         share = PRECISION * self.accuracy / ACCURACY
         precision = self.tolerance.delta_chi2 * (share + max(_ROUGH * PRECISION - share, 0) * rough)
-        found = minimise(objective, start, precision, iterations, give_up, precision * (not sharp))
+        found = minimise(
+            objective, start, precision, iterations, give_up, precision * (not sharp), level.likelihood.size
+        )
         if tilt is not None:
             found.value.sub_(tilt.rise(found.parameters))
         return found

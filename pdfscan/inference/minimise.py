@@ -23,6 +23,8 @@ GiveUp = Callable[[Tensor, Tensor, Tensor], Tensor]
 #: Every intermediate value carries a derivative for each parameter, so a large batch is taken in parts. A part has
 #: about this many derivatives of its terms, and between these numbers of rows.
 _DERIVATIVES_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 24, 192
+#: For a very large fit even the fewest rows would take gigabytes. Together they have at most so many data points.
+_POINTS_AT_ONCE = 150_000
 #: The damping grows with every failed step. At this value the steps have shrunk to nothing, and the fit is stuck.
 _STUCK = 1e9
 
@@ -56,11 +58,13 @@ def minimise(
     iterations: int,
     give_up: GiveUp | None = None,
     enough: Tensor | float = 0.0,
+    points: int = 1,
 ) -> Solution:
     """Minimise from each row of ``start`` (row, par), until a step promises a decrease of less than ``precision``.
 
     That step is still taken, so the parameters end far more precisely than this. If only the objective matters, a fit
-    may stop a step earlier, once less than ``enough`` is likely to be left.
+    may stop a step earlier, once less than ``enough`` is likely to be left. The objective's number of data ``points``
+    limits how many rows are taken at once.
 
     A row stops without having converged if it runs out of ``iterations``, is stuck, has no finite objective, or
     is flagged by ``give_up``. That is no error: the caller reads ``Solution.converged``.
@@ -69,6 +73,7 @@ def minimise(
     value, converged = damping + torch.inf, damping.bool()
     left, stopped = value.clone(), converged.clone()
     waiting, precisions, enoughs, at_once = torch.arange(len(start)), damping + precision, damping + enough, 0
+    fewest = min(_FEWEST_ROWS, 1 + _POINTS_AT_ONCE // max(points, 1))
 
     def step(rows: Tensor) -> Iteration:
         return iterate(objective, parameters[rows], rows, damping[rows], precisions[rows], enoughs[rows])
@@ -76,11 +81,11 @@ def minimise(
     for _ in range(iterations):
         while len(waiting):
             # The very first part is a small one, which shows how large the others may be.
-            parts = waiting.tensor_split(-(-len(waiting) // at_once)) if at_once else [waiting[:_FEWEST_ROWS]]
+            parts = waiting.tensor_split(-(-len(waiting) // at_once)) if at_once else [waiting[:fewest]]
             for rows, new in zip(parts, side_by_side(step, parts)):
                 parameters[rows], value[rows], damping[rows] = new.parameters, new.value, new.damping
                 converged[rows], left[rows], waiting = new.converged, new.left, waiting[len(rows) :]
-            at_once = min(max(_DERIVATIVES_AT_ONCE // new.derivatives, _FEWEST_ROWS), _MOST_ROWS)
+            at_once = min(max(_DERIVATIVES_AT_ONCE // new.derivatives, fewest), _MOST_ROWS)
         if give_up is not None:
             stopped |= give_up(parameters, value, left)
         waiting = (~converged & ~stopped & value.isfinite() & (damping < _STUCK)).nonzero()[:, 0]
@@ -104,7 +109,7 @@ def fit(
     def objective(parameters: Dual, rows: Tensor) -> Terms:
         return likelihood.terms(likelihood.form.at(parameters), None if variant is None else variant[rows])
 
-    return minimise(objective, start, precision, iterations)
+    return minimise(objective, start, precision, iterations, points=likelihood.size)
 
 
 def local_curvature(likelihood: Likelihood, parameters: Tensor, variant: Tensor | None = None) -> Tensor:

@@ -84,6 +84,11 @@ class Likelihood:
     def _precision(self) -> Tensor:
         return self.form.parameters.loosened(self.prior_scale)
 
+    @cached_property
+    def size(self) -> int:
+        """The number of data points, in the variant that has most."""
+        return int(self.data.points.sum(1).max())
+
     def _prior_pulls(self, parameters: Dual, variant: Tensor | None) -> Dual:
         """(parameter - centre) / width, (row, par)."""
         centre = self.form.parameters.centre if self.centres is None else self.centres[variant]

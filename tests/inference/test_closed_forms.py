@@ -11,10 +11,11 @@ from pdfscan.dual import concatenate
 from pdfscan.inference.hessian import eigenvector_sets
 from pdfscan.inference.intervals import find_ends
 from pdfscan.inference.lagrange import Scanner, Tilt
-from pdfscan.inference.minimise import fit
+from pdfscan.inference.minimise import fit, minimise
 from pdfscan.inference.profiles import profile as profile_of
 from pdfscan.inference.rays import AT_LIMIT, OK, UNBOUNDED
 from pdfscan.likelihood.tolerance import Tolerance
+from pdfscan.likelihood.total import Terms
 from pdfscan.pdfsets.pdfset import uncertainty
 from pdfscan.tensors import indices, tensor, zeros
 
@@ -159,3 +160,17 @@ def test_a_tilt_that_is_wrong_where_it_leads_is_not_believed():
     tilt = Tilt(start, zeros(2), tensor([[0.0, 8.0, 0.0]] * 2))
     found, _ = scanner.settle(observables, rays, t, start, tilt=tilt)
     assert found.parameters[:, 1].tolist() == pytest.approx([1, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize(("points", "most"), [(5000, 24), (25_000, 7)])
+def test_a_very_large_fit_takes_fewer_rows_at_once(points, most):
+    sizes = []
+
+    def objective(parameters, rows):
+        sizes.append(len(rows))
+        return Terms(
+            [(parameters - 1.0) @ zeros(28, points).add(torch.eye(28, points))], parameters + 9.0, None
+        )
+
+    found = minimise(objective, zeros(48, 28), 1e-6, 5, points=points)
+    assert max(sizes) == most and torch.allclose(found.parameters, tensor(1.0))
