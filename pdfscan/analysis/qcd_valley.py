@@ -41,7 +41,7 @@ def _held_fits(
         terms = likelihood.terms(likelihood.form.at(parameters))
         return replace(terms, residuals=[*terms.residuals, (parameters - starts[rows]) @ stiffness])
 
-    return minimise(objective, starts, *effort)
+    return minimise(objective, starts, *effort, points=likelihood.size)
 
 
 def fits_at(likelihood: Likelihood, starts: Tensor, ranges: Mapping[str, tuple[float, float]]) -> Tensor:
