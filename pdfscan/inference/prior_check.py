@@ -49,6 +49,19 @@ def _measure(loose: Scanner, observables: ObservableSet, rays: Rays, t: Tensor, 
     return measure / level
 
 
+def _only_elsewhere(
+    loose: Scanner, rays: Rays, allowed: Tensor, favourites: Tensor, winners: Tensor
+) -> Tensor:
+    """Which of the ``allowed`` (row,) places beyond the ends are within the tolerance only in another valley.
+
+    ``favourites`` (row, par) are the fits there in the ends' own valleys, and ``winners`` the lowest of all.
+    """
+    if not (elsewhere := allowed & loose.apart(winners, favourites)).any():
+        return elsewhere
+    own = loose.measure(loose.change(loose.scout, favourites, rays.variant), rays.variant)
+    return elsewhere & ~(own < loose.tolerance.delta_chi2)
+
+
 def _stays(
     loose: Scanner,
     observables: ObservableSet,
@@ -96,13 +109,9 @@ def moved_by_priors(
     found = race(loose, observables, pinned, t, start, [(known, rival[known])], pool, _COMPETITIVE)
     measure = _measure(loose, observables, pinned, t, found)
     moved[rows], fits = (measure < 1) & goes_out[rows], found.fits
-    favourites, winners = (
-        fits.parameters[: len(rows)],
-        fits.parameters[lowest_of_each(found.race, fits.value)],
-    )
-    if (leapt := moved[rows] & loose.apart(winners, favourites)).any():
-        in_own_valley = loose.measure(loose.change(loose.scout, favourites, own.variant), own.variant)
-        leapt &= ~(in_own_valley < loose.tolerance.delta_chi2)
+    favourites = fits.parameters[: len(rows)]
+    winners = fits.parameters[lowest_of_each(found.race, fits.value)]
+    leapt = _only_elsewhere(loose, own, moved[rows], favourites, winners)
     if len(at := rows[leapt]):
         moved[at] = ~_stays(
             loose, observables, rays.take(at), ends.take(at), winners[leapt], widths[at], pool

@@ -169,19 +169,25 @@ def test_an_end_is_flagged_if_looser_priors_move_it(width, moved):
     assert moved_by_priors(scanner, observables, rays, ends, 2 * ends.values, None).tolist() == [moved] * 2
 
 
+def with_a_prior_on_b(data, width):
+    """A likelihood of ``data``, the observable a, and a pool whose far points lie in the valley at b = 1."""
+    likelihood, observables = toy(None, lambda p: p[0:1])
+    parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, width)})
+    own = replace(likelihood, data=data, form=replace(likelihood.form, parameters=parameters))
+    far = tensor([[0.3 * k, 1, 0] for k in range(5)])
+    return own, observables, Pool(far, zeros(5) + 300, far[:0], zeros(0))
+
+
 def test_an_end_is_flagged_if_looser_priors_open_another_valley():
     """The prior tilts the valley at b = 1 so that it has no floor. Only the pool's far points show where it lies."""
-    likelihood, observables = toy(None, lambda p: p[0:1])
-    far = tensor([[0.3 * k, 1, 0] for k in range(5)])
-    pool = Pool(far, zeros(5) + 300, far[:0], zeros(0))
+    narrow, observables, pool = with_a_prior_on_b(TwoValleys(0), 1 / 16)
+    wide = with_a_prior_on_b(TwoValleys(0), 3 / 16)[0]
 
-    def scan(width):
-        parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, width)})
-        own = replace(likelihood, data=TwoValleys(0), form=replace(likelihood.form, parameters=parameters))
+    def scan(own):
         scanner = Scanner(own, zeros(1, 3), Tolerance("fixed", 100, 90))
         return scanner, *intervals(scanner, observables, pool)
 
-    (scanner, rays, ends), refitted = scan(1 / 16), scan(3 / 16)[2]
+    (scanner, rays, ends), refitted = scan(narrow), scan(wide)[2]
     widths = 2 * ends.values
     assert ((refitted.values - ends.values) / widths > 0.05)[:, 0].tolist() == [False, True]
     assert moved_by_priors(scanner, observables, rays, ends, widths, pool).tolist() == [False, True]
@@ -202,11 +208,7 @@ def test_a_valley_that_opens_only_beyond_an_end_does_not_move_it(height, moved):
 
     That is 0.594 or 0.656. Both lie before a = 0.69, where the test looks, but only the first before the end.
     """
-    likelihood, observables = toy(None, lambda p: p[0:1])
-    far = tensor([[0.3 * k, 1, 0] for k in range(5)])
-    pool = Pool(far, zeros(5) + 300, far[:0], zeros(0))
-    parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, (9 * height) ** -0.5)})
-    own = replace(likelihood, data=ShiftedValley(0), form=replace(likelihood.form, parameters=parameters))
+    own, observables, pool = with_a_prior_on_b(ShiftedValley(0), (9 * height) ** -0.5)
     scanner = Scanner(own, zeros(1, 3), TIER2)
     rays, ends = intervals(scanner, observables, pool)
     assert 0.6 < ends.values[1] < 0.65
@@ -215,9 +217,7 @@ def test_a_valley_that_opens_only_beyond_an_end_does_not_move_it(height, moved):
 
 def test_a_peak_of_the_penalty_between_two_points_of_a_profile_ends_it():
     """The penalty ends the first valley at a = 0.628. From a = 0.656 on the second is lower, and has none until 1.1."""
-    likelihood, observables = toy(None, lambda p: p[0:1])
-    parameters = Parameters(dict.fromkeys("abc", 0.0), priors={"b": Prior(0.0, 6.5**-0.5)})
-    own = replace(likelihood, data=ShiftedValley(0), form=replace(likelihood.form, parameters=parameters))
+    own, observables, _ = with_a_prior_on_b(ShiftedValley(0), 6.5**-0.5)
     scanner, upper = Scanner(own, zeros(1, 3), TIER2), indices([1])
     rays, first = (one.take(upper) for one in intervals(scanner, observables))
     rays, t = rays.pinned_through(tensor([[0.9]]))
